@@ -1,0 +1,152 @@
+"""Decides how a call ended, from what it raised or returned.
+
+Framework types are recognised by name, so that the command line starts without importing LangChain.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from langchain_toolmemory.core.errors import logger
+from langchain_toolmemory.core.records import Status
+
+FailurePredicate = Callable[[Any], bool | None]
+
+_ERROR_TEXT = re.compile(
+    r"\s*(?:(?i:error)|(?:[\w.]*(?:Error|Exception))):|Error (?:executing|calling|invoking) "
+)
+
+
+class Outcome(NamedTuple):
+    status: Status
+    content: Any = None
+    error: str | None = None
+
+
+class _Verdict(msgspec.Struct):
+    error: Any = None
+    ok: Any = None
+    success: Any = None
+
+
+_decode_verdict = msgspec.json.Decoder(_Verdict).decode
+
+
+@lru_cache(maxsize=512)
+def ancestry(kind: type) -> frozenset[str]:
+    return frozenset(base.__name__ for base in kind.__mro__)
+
+
+def outcome_of(
+    output: Any = None, error: BaseException | str | None = None, failed: FailurePredicate | None = None
+) -> Outcome:
+    if isinstance(error, BaseException):
+        status = _status_of(error)
+        return Outcome(status, output, _described(error) if status in ("error", "timeout") else None)
+    content, flagged = _unwrapped(output)
+    if error:
+        return Outcome("error", content, str(error))
+    if flagged:
+        return Outcome("error", None, _as_text(content))
+    verdict = _ask(failed, content) if failed else None
+    if verdict is False:
+        return Outcome("success", content)
+    message = _reported_error(content)
+    if message is None and not verdict:
+        return Outcome("success", content)
+    return Outcome("error", content, message or _as_text(content))
+
+
+def _status_of(error: BaseException) -> Status:
+    names = ancestry(type(error))
+    # LangGraph pauses or redirects a run by raising, so both reach us looking like failures.
+    if "GraphBubbleUp" in names:
+        return "interrupted"
+    if "Exception" not in names or "CancelledError" in names:
+        return "cancelled"
+    return "timeout" if any("Timeout" in name for name in names) else "error"
+
+
+def _described(error: BaseException) -> str:
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def _unwrapped(output: Any) -> tuple[Any, bool]:
+    """The content that the model reads, and whether the framework marked it as an error."""
+    if type(output) is str:
+        return output, False
+    names = ancestry(type(output))
+    if "ToolMessage" in names:
+        return _joined_blocks(output.content), output.status == "error"
+    if "Command" in names and hasattr(output, "goto"):
+        messages = output.update.get("messages") if isinstance(output.update, Mapping) else None
+        last = messages[-1] if isinstance(messages, list) and messages else messages
+        return _unwrapped(last) if "ToolMessage" in ancestry(type(last)) else ("<Command>", False)
+    if type(output) is list and output and "ToolOutputMixin" in ancestry(type(output[0])):
+        return _unwrapped(output[-1])
+    return _joined_blocks(output), False
+
+
+def _joined_blocks(content: Any) -> Any:
+    # MCP adapters give each block a random id, which would make equal results look different.
+    if type(content) is list and content and all(_is_text_block(block) for block in content):
+        return "\n".join(block["text"] for block in content)
+    return content
+
+
+def _is_text_block(block: object) -> bool:
+    return isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
+
+
+def _reported_error(content: Any) -> str | None:
+    if isinstance(content, str):
+        if _ERROR_TEXT.match(content, 0, 200):
+            return content
+        if not content[:20].lstrip().startswith("{"):
+            return None
+        try:
+            verdict = _decode_verdict(content)
+        except (ValueError, RecursionError):
+            return None
+    elif isinstance(content, dict):
+        verdict = _Verdict(content.get("error"), content.get("ok"), content.get("success"))
+    elif isinstance(fields := getattr(content, "__dict__", None), dict):
+        verdict = _Verdict(fields.get("error"), fields.get("ok"), fields.get("success"))
+    else:
+        return None
+    # A number under "error" is a measurement or a code, as in {"mean": 3.1, "error": 0.2}.
+    if isinstance(verdict.error, str | dict | list | BaseException) and verdict.error:
+        return _as_text(verdict.error)
+    if verdict.error is True or verdict.ok is False or verdict.success is False:
+        return _as_text(content)
+    return None
+
+
+def _ask(failed: FailurePredicate, content: Any) -> bool | None:
+    # Agents turn objects into JSON text; the predicate gets the object either way.
+    if isinstance(content, str) and content.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            content = msgspec.json.decode(content)
+    try:
+        verdict = failed(content)
+    except Exception as error:
+        logger.warning("A failure predicate raised %s; the call counts as failed.", type(error).__name__)
+        return True
+    return None if verdict is None else bool(verdict)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value or "The tool reported a failure."
+    try:
+        return msgspec.json.encode(value).decode()
+    except (TypeError, ValueError, RecursionError):
+        return _described(value) if isinstance(value, BaseException) else "The tool reported a failure."

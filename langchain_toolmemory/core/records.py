@@ -1,0 +1,103 @@
+"""One tool call, as the log keeps it. Every text in it is already masked and bounded."""
+
+import os
+import time
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, get_args
+
+from msgspec import Struct
+
+from langchain_toolmemory.core.errors import InputError
+
+Status = Literal["success", "error", "timeout", "cancelled", "interrupted"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+FAILURES: tuple[Status, ...] = ("error", "timeout")
+
+
+class ToolKey(NamedTuple):
+    """A tool's identity. `origin` is empty unless it has an MCP server or a label."""
+
+    name: str
+    origin: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.origin})" if self.origin else self.name
+
+
+class Retry(Struct, omit_defaults=True):
+    """How a successful call differs from the failure just before it."""
+
+    of: str
+    changed: list[str] = []
+    renamed: dict[str, str] = {}
+    between: list[str] = []
+
+
+class CallRecord(Struct, omit_defaults=True, kw_only=True):
+    """One execution of a tool, or one cache hit."""
+
+    id: str
+    tool: str
+    status: Status
+    started_at: datetime
+    origin: str = ""
+    args: Any = None
+    output: Any = None
+    error: str | None = None
+    cached: bool = False
+    duration: float | None = None
+    tokens: int | None = None
+    tokens_estimated: bool = False
+    score: float | None = None
+    caller: str | None = None
+    thread_id: str | None = None
+    agent: str | None = None
+    request: str | None = None
+    metadata: dict[str, Any] | None = None
+
+    saved: float | None = None
+    """For a hit, the seconds that the original execution took."""
+    original_args: Any = None
+    """For a repaired call, what the model wrote."""
+    summary: str | None = None
+    evaluation: str | None = None
+    scored_by: Literal["judge", "feedback"] | None = None
+    guided: bool | None = None
+    """False in a held-out thread; None where no guidance was attached."""
+
+    run: str | None = None
+    """Groups the calls of a run that has no thread."""
+    after: tuple[str, ...] = ()
+    """Other tools that had succeeded earlier in the thread, latest last."""
+    retry: Retry | None = None
+    schema: str | None = None
+    args_hash: str | None = None
+    result_hash: str | None = None
+
+    @property
+    def key(self) -> ToolKey:
+        return ToolKey(self.tool, self.origin)
+
+    @property
+    def failed(self) -> bool:
+        return self.status in FAILURES
+
+    @property
+    def counts(self) -> bool:
+        """Hits, cancellations and interrupts say nothing about how the tool behaves."""
+        return not self.cached and self.status not in ("cancelled", "interrupted")
+
+    @property
+    def conversation(self) -> tuple[str | None, str | None]:
+        return self.caller, self.thread_id or self.run
+
+
+def new_id() -> str:
+    """Starts with the time, so that the index on ids grows at one end."""
+    return f"{time.time_ns() // 1000:013x}{os.urandom(6).hex()}"
+
+
+def checked_fraction(value: float, name: str) -> float:
+    if not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
+    return float(value)

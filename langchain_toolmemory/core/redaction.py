@@ -1,0 +1,158 @@
+"""Finds and masks secrets, by the name that they are stored under and by their own form.
+
+Patterns run on RE2, so time is linear in the text, the user's patterns included.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import re2
+from stdnum import luhn
+
+from langchain_toolmemory.core.errors import InputError
+
+MASK = "[masked]"
+
+
+class Pattern(NamedTuple):
+    """If the expression has groups, the first that matched is the secret and the rest is context."""
+
+    kind: str
+    expression: str
+    confirms: Callable[[str], bool] | None = None
+
+
+class Match(NamedTuple):
+    start: int
+    end: int
+    kind: str
+
+
+_SECRET_WORD = re.compile(r"(^|_)(pass(word|wd|phrase|code)s?|secrets?|credentials?)(_|$)")
+_SECRET_ENDING = re.compile(
+    r"(^|_)(pwd|pass|jwt|otp|pin|cvv|cvc|ssn|auth|bearer|authorization|cookies?|card_?number|mnemonic"
+    r"|(api|access|private|secret|signing|encryption|license|subscription|account|master)_?keys?"
+    r"|(access|refresh|auth|api)_?tokens)$|(token|password|secret)$"
+)
+_HARMLESS = re.compile(
+    r"(page|next|continuation|pagination|sync|cursor|per|max|min|eos|bos|pad|stop|boarding)_?(token|pass)$"
+    r"|_(id|ids|name|type|count|length|arn|at|policy|required|file|path)$"
+)
+
+
+@lru_cache(maxsize=4096)
+def is_secret_name(name: str) -> bool:
+    words = re.sub(r"[^a-z0-9]+", "_", re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", name).lower()).strip("_")
+    return bool(_SECRET_WORD.search(words) or _SECRET_ENDING.search(words)) and not _HARMLESS.search(words)
+
+
+def _is_card(text: str) -> bool:
+    # One number in ten passes Luhn by chance, so the issuer's prefix and length must fit too.
+    digits = re.sub(r"\D", "", text)
+    issued = r"4\d{15}|(5[1-5]|2[2-7]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|6(011|[245]\d\d)\d{12}"
+    return bool(re.fullmatch(issued, digits)) and luhn.is_valid(digits)
+
+
+_NAMES = (
+    r"(?:pass(?:word|wd|phrase|code)|\bpwd|secret|credentials?|authorization|cookie|\bcv[vc]"
+    r"|(?:api|access|private|secret|signing|subscription|account)[_-]?key"
+    r"|(?:\b|access_?|refresh_?|auth_?|api_?|id_|session_?|bearer_?|bot_|github_|slack_|hf_|user_)token)"
+)
+_VENDOR_KEYS = (
+    r"\b(?:sk-[\w-]{16,}|[srp]k_(?:live|test)_\w{10,}|whsec_\w{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}"
+    r"|glpat-[\w-]{16,}|xox[a-z]-[\w-]{10,}|xapp-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}"
+    r"|ya29\.[\w.-]{20,}|(?:hf|npm|gsk|r8)_[A-Za-z0-9]{30,}|lsv2_\w{20,}|(?:pypi|tvly|xai|pplx)-[\w-]{28,}"
+    r"|SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+)
+SECRETS = (
+    Pattern("secret", _VENDOR_KEYS),
+    Pattern("secret", r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$)"),
+    Pattern("secret", r"://[^\s/:@\"']*:([^\s/\"']+)@"),
+    Pattern("secret", r"hooks\.slack\.com/services/([\w/]+)"),
+    Pattern("secret", r"(?i)[?&](?:key|sig|signature|x-amz-signature|auth|jwt)=([^\s&\"'\\]{12,})"),
+    Pattern("secret", r"(?i)\bbearer +([\w.~+/=-]{8,})", lambda text: not text.isalpha() or len(text) > 19),
+    Pattern("secret", r"(?i)\b(?:set-)?cookie: *([\w-]+=[^\r\n\"']+)"),
+    Pattern(
+        "secret",
+        rf"(?i){_NAMES}\\?[\"']?[ \t]*[:=][ \t]*(?:\"((?:[^\"\\]|\\.)+)|\\\"([^\"\\]+)|'([^']+)"
+        r"|((?:(?:basic|bearer|token) +)?[^\s\"'\\,;&{\[(<][^\s\"'\\,;&})]{3,}))",
+        lambda text: text.lower().rstrip(".") not in {MASK, "null", "none", "true", "false", "field"},
+    ),
+    Pattern(
+        "secret",
+        r"(?i)\b(?:pass(?:word|phrase|code)|api key|token|pin)(?: (?:for|to|of) [\w .@-]{1,30}?)? is:? +(\S{4,})",
+        lambda text: not text.rstrip(".,").isalpha(),
+    ),
+    # Pydantic shortens the input that it echoes, leaving pieces of secrets that no pattern knows.
+    Pattern("secret", r"input_value=(.{0,40}\.\.\..{0,40}), input_type"),
+    Pattern(
+        "card",
+        r"(?:^|[^\w.-]|\D[.-])([2-6]\d{3}(?:[ -]?\d{4}[ -]?\d{4}[ -]?\d{4}|[ -]?\d{6}[ -]?\d{4,5}))\b",
+        _is_card,
+    ),
+)
+
+
+class Scanner:
+    """Finds a set of patterns. Clean text, the usual case, costs one pass."""
+
+    def __init__(self, patterns: Iterable[Pattern]) -> None:
+        self._patterns = list(patterns)
+        options = re2.Options()
+        options.log_errors = False
+        options.max_mem = 64 << 20
+        self._any = re2.Set.SearchSet(options)
+        self._compiled = []
+        for pattern in self._patterns:
+            try:
+                self._compiled.append(re2.compile(pattern.expression, options))
+            except re2.error as error:
+                raise InputError(
+                    f"The pattern {pattern.expression!r} is not valid RE2, which has no look-around or "
+                    f"back-references: {error}"
+                ) from None
+            self._any.Add(pattern.expression)
+        self._any.Compile()
+
+    def find(self, text: str) -> list[Match]:
+        present = self._any.Match(text.encode())
+        return sorted(match for index in present for match in self._matches(index, text)) if present else []
+
+    def _matches(self, index: int, text: str) -> Iterator[Match]:
+        kind, _, confirms = self._patterns[index]
+        for found in self._compiled[index].finditer(text):
+            group = next((number for number, value in enumerate(found.groups(), 1) if value), 0)
+            start, end = found.span(group)
+            if start < end and (confirms is None or confirms(text[start:end])):
+                yield Match(start, end, kind)
+
+
+def secret_patterns(extra: Iterable[str | re.Pattern[str]] = ()) -> tuple[Pattern, ...]:
+    def expression(pattern: str | re.Pattern[str]) -> str:
+        if isinstance(pattern, str):
+            return pattern
+        return ("(?i)" if pattern.flags & re.IGNORECASE else "") + pattern.pattern
+
+    # The outer group makes the whole match the secret, whatever groups the user wrote.
+    return (*SECRETS, *(Pattern("secret", f"({expression(pattern)})") for pattern in extra))
+
+
+def masked(text: str, matches: Iterable[Match], limit: int | None = None) -> str:
+    """Replaces the matches. `limit` cuts the original text, so a secret across the cut is masked whole."""
+    pieces, position = [], 0
+    for start, end, _ in matches:
+        if limit is not None and start >= limit:
+            break
+        if start >= position:
+            pieces += [text[position:start], MASK]
+        position = max(position, end)
+    return "".join([*pieces, text[position:limit]])
+
+
+def storable(text: str) -> str:
+    """PostgreSQL rejects NUL, and UTF-8 cannot hold a lone surrogate."""
+    if not text.isascii():
+        text = text.encode(errors="replace").decode()
+    return text.replace("\0", "\ufffd")

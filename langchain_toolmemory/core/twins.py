@@ -1,0 +1,22 @@
+"""Async twins: logic is written once, synchronously, and awaited on a worker thread."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def twin(method: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
+    async def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(method, *args, **kwargs)
+
+    run.__name__ = f"a{method.__name__}"
+    run.__doc__ = f"`{method.__name__}`, without blocking the event loop."
+    run.__wrapped__ = method  # type: ignore[attr-defined]
+    return run
+
+
+def on_event_loop() -> bool:
+    return asyncio._get_running_loop() is not None

@@ -1,0 +1,107 @@
+"""Threads for work off the request path. They start on first use, and again after a fork.
+
+They are daemons, so that a hung server or model cannot hold up exit, and they start with an empty
+context, so that nothing they run shows up in an agent's callbacks or stream.
+"""
+
+import queue
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from langchain_toolmemory.core import forking
+from langchain_toolmemory.core.errors import StoreUnavailableError, logger
+
+T = TypeVar("T")
+
+IDLE_EXIT = 10.0
+
+
+def start_thread(name: str, target: Callable[..., object], *args: object) -> threading.Thread:
+    thread = threading.Thread(target=target, args=args, name=name, daemon=True)
+    thread.start()
+    return thread
+
+
+class Workers:
+    """Like `ThreadPoolExecutor`, which cannot serve here: the interpreter waits for its threads at exit."""
+
+    def __init__(self, name: str, most: int) -> None:
+        self._name, self._most = name, most
+        self.reset_after_fork()
+        forking.reset_in_children(self)
+
+    def reset_after_fork(self) -> None:
+        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._threads = self._unfinished = 0
+
+    def submit(self, job: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        with self._lock:
+            self._jobs.put((future, job))
+            self._unfinished += 1
+            if self._threads < min(self._unfinished, self._most):
+                self._threads += 1
+                start_thread(self._name, self._serve)
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                future, job = self._jobs.get(timeout=IDLE_EXIT)
+            except queue.Empty:
+                with self._lock:
+                    if self._jobs.empty():
+                        self._threads -= 1
+                        return
+                continue
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job())
+                except Exception as error:
+                    future.set_exception(error)
+            with self._lock:
+                self._unfinished -= 1
+
+
+class Periodic:
+    """Runs a job every so often until stopped, or until its owner is garbage. A failure is logged once."""
+
+    def __init__(self, name: str, interval: float, job: Callable[[], object]) -> None:
+        self._name, self._interval, self._job = name, interval, job
+        self._failing = False
+        self.reset_after_fork()
+        forking.reset_in_children(self)
+
+    def reset_after_fork(self) -> None:
+        self._unstarted = threading.Lock()
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        if not self._unstarted.locked() and self._unstarted.acquire(blocking=False):
+            start_thread(
+                f"toolmemory-{self._name}", _repeat, weakref.ref(self), self._stopped, self._interval
+            )
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def run(self) -> None:
+        try:
+            self._job()
+            self._failing = False
+        except StoreUnavailableError:
+            pass  # the writer reports outages
+        except Exception as error:
+            if not self._failing:
+                logger.warning("Background %s failed, and will be tried again: %r", self._name, error)
+            self._failing = True
+
+
+def _repeat(reference: "weakref.ref[Periodic]", stopped: threading.Event, interval: float) -> None:
+    while not stopped.wait(interval) and (periodic := reference()):
+        periodic.run()
+        del periodic

@@ -1,0 +1,174 @@
+"""One workspace's access to the database.
+
+`read` and `write` wait a few seconds and raise our errors. `quickly` is for an agent's path: it keeps a
+short deadline, and once the database has failed it, returns at once until the database is back.
+"""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Engine, Table, exc, select
+
+from langchain_toolmemory.core import forking
+from langchain_toolmemory.core.errors import InputError, RejectedError, StoreUnavailableError
+from langchain_toolmemory.core.hashing import keyed
+from langchain_toolmemory.store import migrations, schema
+from langchain_toolmemory.store.backends import PATIENCE, Backend
+from langchain_toolmemory.store.background import Workers
+from langchain_toolmemory.store.fork_gate import gate
+
+T = TypeVar("T")
+
+DEADLINE = 0.25
+_PAUSE_AFTER_FAILURE = 1.0
+_REJECTING_STATES = ("54", "P0001")  # a value past a server limit; a trigger that raised
+
+
+class Database:
+    def __init__(self, backend: Backend, workspace: str, *, create: bool = True) -> None:
+        self.backend = backend
+        self.workspace = workspace
+        self._create = create
+        self._opening = forking.Lock()
+        self._engines: tuple[Engine, ...] = ()
+        self._key: bytes | None = None
+        self._gate: AbstractContextManager[None] = gate if backend.in_process else nullcontext()
+        self._workers = Workers("toolmemory-query", 4)
+        self._overdue: Future[Any] | None = None
+        self._paused_until = 0.0
+        self._upsert = cache(self._build_upsert)
+        forking.reset_in_children(self)
+
+    def open(self, patience: float = PATIENCE) -> bytes:
+        """Connects and migrates on first use. Returns the key for stored hashes."""
+        if self._key is None:
+            with self._gate, self._opening, self._translated():
+                self._key = self._key or self._connect(patience)
+        return self._key
+
+    def close(self) -> None:
+        with self._gate:
+            for engine in self._engines:
+                engine.dispose()
+
+    def reset_after_fork(self) -> None:
+        self._overdue = None
+        for engine in self._engines:
+            engine.dispose(close=False)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        self.open()
+        with self._gate, self._translated(), self._engines[0].connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        with self.read() as connection:
+            self.backend.begin(connection, PATIENCE)
+            yield connection
+            connection.commit()
+
+    def quickly(
+        self, job: Callable[[Connection], T], *, write: bool = False, deadline: float = DEADLINE
+    ) -> T:
+        overdue = self._overdue
+        if time.monotonic() < self._paused_until or (overdue is not None and not overdue.done()):
+            raise StoreUnavailableError(f"The database at {self.backend} is not answering.")
+        if self.backend.in_process and self._key is not None:
+            return self._run_impatiently(job, write)
+        future = self._workers.submit(lambda: self._run_impatiently(job, write))
+        try:
+            return future.result(deadline)
+        except TimeoutError:
+            if not future.cancel():
+                self._overdue = future
+            raise StoreUnavailableError(f"The database at {self.backend} is not answering.") from None
+
+    def hash(self, data: bytes | str, size: int = 16) -> str:
+        return keyed(self._key or self.open(), data, size)
+
+    def mine(self, table: Table, **equal: object) -> ColumnElement[bool]:
+        """The condition that confines a query to this workspace, and to the given column values."""
+        condition = table.c.workspace == self.workspace
+        for name, value in equal.items():
+            condition &= table.c[name] == value
+        return condition
+
+    def lock(self, connection: Connection, purpose: str, names: Iterable[str] = ("",)) -> None:
+        self.backend.lock(connection, f"{purpose} {self.workspace}", names)
+
+    def upsert(
+        self, connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]], *, replace: bool = True
+    ) -> None:
+        if rows:
+            connection.execute(
+                self._upsert(table, replace), [{"workspace": self.workspace, **row} for row in rows]
+            )
+
+    def delete(self, connection: Connection, table: Table, *where: Any, **equal: object) -> int:
+        return connection.execute(table.delete().where(self.mine(table, **equal), *where)).rowcount
+
+    def _build_upsert(self, table: Table, replace: bool) -> Any:
+        insert = self.backend.insert(table)
+        if not replace:
+            return insert.on_conflict_do_nothing()
+        updates = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=updates)
+
+    def _run_impatiently(self, job: Callable[[Connection], T], write: bool) -> T:
+        try:
+            self.open()
+            with self._gate, self._translated(), self._engines[1].connect() as connection:
+                if not write:
+                    return job(connection)
+                self.backend.begin(connection, DEADLINE)
+                result = job(connection)
+                connection.commit()
+                return result
+        except StoreUnavailableError:
+            self._paused_until = time.monotonic() + _PAUSE_AFTER_FAILURE
+            raise
+
+    def _connect(self, patience: float) -> bytes:
+        self.backend.prepare(create=self._create)
+        if not self._engines:
+            self._engines = (self.backend.engine(impatient=False), self.backend.engine(impatient=True))
+            if self.backend.in_process:
+                gate.engines.update(self._engines)
+        with self._engines[0].connect() as connection:
+            version = migrations.version_of(connection)
+            if version == 0 and not self._create:
+                raise InputError(f"The database at {self.backend} holds no tool memory.")
+            if version < len(migrations.MIGRATIONS):
+                self.backend.configure(connection)
+                self.backend.begin(connection, patience)
+                self.backend.lock(connection, "migrations", [""])
+                migrations.migrate(connection)
+                connection.commit()
+            stored = connection.scalar(
+                select(schema.settings.c.value).where(schema.settings.c.name == "hash_key")
+            )
+        return hashlib.sha256(f"{stored}{os.environ.get('TOOLMEMORY_SECRET', '')}".encode()).digest()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (exc.DBAPIError, exc.TimeoutError, OSError) as error:
+            cause = getattr(error, "orig", error)
+            # Only the first line: PostgreSQL quotes the offending row below it.
+            reason = str(cause).strip().partition("\n")[0]
+            state = getattr(cause, "sqlstate", None) or ""
+            if isinstance(error, exc.IntegrityError | exc.DataError) or state.startswith(_REJECTING_STATES):
+                raise RejectedError(f"The database at {self.backend} rejected the data: {reason}") from None
+            # A SQLite connection opened while the file was read-only stays read-only.
+            for engine in self._engines:
+                engine.dispose()
+            raise StoreUnavailableError(f"The database at {self.backend} is unavailable: {reason}") from None

@@ -1,0 +1,223 @@
+"""The call log: one row a call."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from datetime import datetime
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, Row, Select, bindparam, or_, select, tuple_
+
+from langchain_toolmemory.core.clock import to_datetime, to_timestamp
+from langchain_toolmemory.core.definition import Definition
+from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.core.hashing import keyed
+from langchain_toolmemory.core.identity import Caller, CallerName, caller_named, label
+from langchain_toolmemory.core.records import STATUSES, CallRecord, Retry, ToolKey
+from langchain_toolmemory.core.redaction import storable
+from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.schema import calls, erasures
+
+PAGE = 1000
+
+_COLUMNS = [column.name for column in calls.c if column.name != "seq"]
+_encode = msgspec.json.Encoder().encode
+
+
+class Entry(Struct):
+    """A call on its way to the log. Digests are keyed on arrival, since the key is in the database."""
+
+    call: CallRecord
+    definition: Definition | None = None
+    args_digest: bytes | None = None
+    result_digest: bytes | None = None
+
+
+class _Details(Struct, array_like=True):
+    """The fields that no query filters on. The order is part of the format: append only."""
+
+    duration: float | None
+    tokens: int | None
+    tokens_estimated: bool
+    score: float | None
+    agent: str | None
+    metadata: dict[str, Any] | None
+    saved: float | None
+    original_args: Any
+    summary: str | None
+    evaluation: str | None
+    scored_by: Any
+    guided: bool | None
+    run: str | None
+    after: tuple[str, ...]
+    retry: Retry | None
+    schema: str | None
+    args_hash: str | None
+    result_hash: str | None
+
+
+_details_of: Callable[[CallRecord], tuple[Any, ...]] = attrgetter(*_Details.__struct_fields__)
+_decode_details = msgspec.json.Decoder(_Details).decode
+
+
+def _texts(call: CallRecord) -> tuple[str, str]:
+    content = _encode((call.args, call.output, call.error, call.request))
+    return content.decode(), _encode(_details_of(call)).decode()
+
+
+def record_of(row: Row[Any]) -> CallRecord:
+    _, _, call_id, tool, origin, caller, thread_id, status, cached, started_at, _, content, details = row
+    args, output, error, request = msgspec.json.decode(content)
+    return CallRecord(
+        id=call_id,
+        tool=tool,
+        origin=origin,
+        caller=caller and Caller(caller),
+        thread_id=thread_id,
+        status=status,
+        cached=cached,
+        started_at=to_datetime(started_at),
+        args=args,
+        output=output,
+        error=error,
+        request=request,
+        **msgspec.structs.asdict(_decode_details(details)),
+    )
+
+
+class Log:
+    def __init__(self, db: Database, *, judged: bool) -> None:
+        self._db = db
+        self._judged = judged
+        self._erased_since = select(erasures.c.caller_hash, erasures.c.erased_at).where(
+            db.mine(erasures), erasures.c.erased_at >= bindparam("since")
+        )
+
+    def append(self, connection: Connection, entries: Sequence[Entry]) -> None:
+        key, workspace, rows = self._db.open(), self._db.workspace, []
+        for entry in entries:
+            call = entry.call
+            if entry.args_digest:
+                call.args_hash = keyed(key, entry.args_digest, 8)
+            if entry.result_digest:
+                call.result_hash = keyed(key, entry.result_digest, 8)
+            unjudged = True if self._judged and call.counts and call.score is None else None
+            caller = call.caller and str(call.caller)  # drivers bind exact types much faster
+            identity = (workspace, call.id, call.tool, call.origin, caller, call.thread_id)
+            rows.append(
+                (*identity, call.status, call.cached, call.started_at.timestamp(), unjudged, *_texts(call))
+            )
+        self._db.backend.append(connection, calls.name, _COLUMNS, rows)
+
+    def rewrite(self, connection: Connection, changed: Sequence[CallRecord]) -> None:
+        """Stores a score, or the removal of a forgotten text. Such a call no longer waits for the judge."""
+        update = calls.update().where(self._db.mine(calls), calls.c.id == bindparam("call_id"))
+        for call in changed:
+            content, details = _texts(call)
+            connection.execute(
+                update, {"call_id": call.id, "content": content, "details": details, "unjudged": None}
+            )
+
+    def unwritten(self, connection: Connection, entries: Sequence[Entry]) -> list[Entry]:
+        fresh = {entry.call.id: entry for entry in entries}
+        ids = list(fresh)
+        for start in range(0, len(ids), PAGE):
+            query = select(calls.c.id).where(self._db.mine(calls), calls.c.id.in_(ids[start : start + PAGE]))
+            for known in connection.scalars(query):
+                del fresh[known]
+        return list(fresh.values())
+
+    def unerased(self, connection: Connection, entries: Sequence[Entry]) -> Sequence[Entry]:
+        """Leaves out calls that began before another worker erased their caller."""
+        since = min(entry.call.started_at for entry in entries).timestamp()
+        erased = {name: at for name, at in connection.execute(self._erased_since, {"since": since})}
+        if not erased:
+            return entries
+        return [
+            entry
+            for entry in entries
+            if entry.call.started_at.timestamp() > erased.get(self._db.hash(entry.call.caller or ""), 0)
+        ]
+
+    def matching(self, *where: Any, **equal: object) -> Select[Any]:
+        return select(calls).where(self._db.mine(calls, **equal), *where)
+
+    def fetch(self, connection: Connection, query: Select[Any]) -> list[CallRecord]:
+        return [record_of(row) for row in connection.execute(query)]
+
+    def newest(self, connection: Connection, query: Select[Any], limit: int) -> list[CallRecord]:
+        """The newest matches, oldest first."""
+        return self.fetch(
+            connection, query.order_by(calls.c.started_at.desc(), calls.c.seq.desc()).limit(limit)
+        )[::-1]
+
+    def executions(self, connection: Connection, key: ToolKey, limit: int) -> list[CallRecord]:
+        counted = calls.c.status.in_(("success", "error", "timeout"))
+        return self.newest(
+            connection, self.matching(counted, tool=key.name, origin=key.origin, cached=False), limit
+        )
+
+    def pages(self, query: Select[Any], connection: Connection | None = None) -> Iterator[list[CallRecord]]:
+        """Every match, oldest first. Unless given a connection, holds none between pages."""
+        ordered = page = query.order_by(calls.c.started_at, calls.c.seq).limit(PAGE)
+        while True:
+            with nullcontext(connection) if connection else self._db.read() as reader:
+                rows = reader.execute(page).all()
+            if not rows:
+                return
+            yield [record_of(row) for row in rows]
+            last = rows[-1]
+            page = ordered.where(
+                calls.c.started_at >= last.started_at, tuple_(last.started_at, last.seq) < _POSITION
+            )
+
+    def latest(self, limit: int) -> Iterator[CallRecord]:
+        """About the last `limit` calls of the workspace, oldest first, streamed."""
+        times = select(calls.c.started_at).where(self._db.mine(calls)).order_by(calls.c.started_at.desc())
+        with self._db.read() as connection:
+            start = connection.scalar(times.offset(limit - 1).limit(1))
+        for page in self.pages(
+            self.matching() if start is None else self.matching(calls.c.started_at >= start)
+        ):
+            yield from page
+
+    def before(self, connection: Connection, call_id: str) -> Any:
+        position = select(calls.c.started_at, calls.c.seq).where(self._db.mine(calls, id=label(call_id)))
+        row = connection.execute(position).first()
+        if row is None:
+            raise InputError(f"There is no call with the id {call_id!r}.")
+        return (calls.c.started_at <= row.started_at) & (tuple_(*row) > _POSITION)
+
+    def filtered(
+        self,
+        *,
+        tool: str | None = None,
+        origin: str | None = None,
+        thread_id: str | None = None,
+        caller: CallerName | None = None,
+        status: str | None = None,
+        search: str | None = None,
+        since: datetime | float | None = None,
+        until: datetime | float | None = None,
+    ) -> Select[Any]:
+        if status is not None and status not in STATUSES:
+            raise InputError(f"status must be one of {', '.join(STATUSES)}, not {status!r}.")
+        named = {"tool": tool, "origin": origin, "thread_id": thread_id, "status": status}
+        query = self.matching(**{name: label(value) for name, value in named.items() if value is not None})
+        if caller is not None:
+            query = query.where(calls.c.caller == caller_named(caller))
+        if since is not None:
+            query = query.where(calls.c.started_at >= to_timestamp(since))
+        if until is not None:
+            query = query.where(calls.c.started_at <= to_timestamp(until))
+        if search:
+            contains, text = self._db.backend.contains, storable(search)
+            query = query.where(
+                or_(contains(calls.c.tool, text), contains(calls.c.content, _encode(text).decode()[1:-1]))
+            )
+        return query
+
+
+_POSITION = tuple_(calls.c.started_at, calls.c.seq)

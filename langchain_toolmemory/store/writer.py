@@ -1,0 +1,231 @@
+"""Batches call records into the store from one background thread.
+
+`submit` never blocks. Every record ends up written, pending or counted as dropped.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Connection
+
+from langchain_toolmemory.core import forking
+from langchain_toolmemory.core.errors import (
+    IncompatibleStoreError,
+    InputError,
+    RejectedError,
+    StoreUnavailableError,
+    logger,
+)
+from langchain_toolmemory.store.backends import PATIENCE
+from langchain_toolmemory.store.background import IDLE_EXIT, start_thread
+from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.log import Entry, Log
+from langchain_toolmemory.store.shutdown import drain_at_exit
+
+CAPACITY = 50_000
+BATCH = 2048
+LINGER = 0.2
+"""Seconds that a record waits for company, unless someone is waiting for it."""
+
+_BULK_BACKLOG = 4 * BATCH  # bulk writers wait here, which leaves the rest of the queue to live agents
+_MAX_CHORES = 10_000
+_RETRY_PAUSE = 0.25
+_OUTAGES = (StoreUnavailableError, IncompatibleStoreError, InputError)
+
+Learn = Callable[[Connection, Sequence[Entry]], Callable[[], None]]
+"""Runs in a batch's transaction, and returns what to do once that has committed."""
+Chore = Callable[[Connection, list[Any]], None]
+
+
+class Health(Struct, frozen=True):
+    """This process's records. `written + pending + dropped == submitted`."""
+
+    submitted: int
+    written: int
+    pending: int
+    dropped: int
+    last_error: str | None
+
+
+class Writer:
+    def __init__(self, db: Database, log: Log, learn: Learn) -> None:
+        self._db, self._log, self._learn = db, log, learn
+        self.reset_after_fork()
+        forking.reset_in_children(self)
+
+    def reset_after_fork(self) -> None:
+        # The parent writes what was pending; the child starts from nothing.
+        self._changed = threading.Condition()
+        self._queue: deque[Entry] = deque()
+        self._chores: dict[tuple[Chore, Hashable], Any] = {}
+        self._running = self._hurry = False
+        self._accepted = self._settled = self._deferred = self._chores_done = 0
+        self._written = self._dropped = self._drops_reported = 0
+        self._outage: Exception | None = None
+        self._last_error: str | None = None
+        self._warned: set[str] = set()
+
+    def submit(self, entry: Entry) -> None:
+        with self._changed:
+            waiting = len(self._queue)
+            if waiting >= CAPACITY:
+                self._dropped += 1
+                self._warn_once("full", "The queue of tool calls is full; new records are being dropped.")
+                return
+            self._queue.append(entry)
+            self._accepted += 1
+            if waiting in (0, BATCH):
+                self._wake(hurry=waiting > 0)
+
+    def wait_for_room(self) -> None:
+        """Raises only when the queue is full and the database has taken nothing for a while."""
+        if len(self._queue) < _BULK_BACKLOG:
+            return
+        with self._changed:
+            while len(self._queue) >= (CAPACITY if self._outage else _BULK_BACKLOG):
+                self._await_progress(6 * PATIENCE)
+
+    def defer(self, chore: Chore, key: Hashable, item: object, *, hurry: bool = False) -> bool:
+        """Queues a write that is not a call. A chore gets its items together; the last for a key wins."""
+        with self._changed:
+            if len(self._chores) >= _MAX_CHORES and (chore, key) not in self._chores:
+                return False
+            first = not self._chores
+            self._chores[chore, key] = item
+            self._deferred += 1
+            if first or hurry:
+                self._wake(hurry=hurry)
+            return True
+
+    def flush(self, timeout: float) -> bool:
+        with self._changed:
+            if not self._changed.wait_for(self._caught_up(), timeout):
+                return False
+            lost, self._drops_reported = self._dropped > self._drops_reported, self._dropped
+            return not lost
+
+    def settle(self) -> None:
+        """Lets a read see everything recorded before it, or raises."""
+        with self._changed:
+            done = self._caught_up()
+            while not done():
+                self._await_progress(PATIENCE if self._outage else 2 * PATIENCE)
+
+    def health(self) -> Health:
+        with self._changed:
+            pending = len(self._queue)
+            submitted = self._written + pending + self._dropped
+            return Health(submitted, self._written, pending, self._dropped, self._last_error)
+
+    def _caught_up(self) -> Callable[[], bool]:
+        accepted, deferred = self._accepted, self._deferred
+        if self._queue or self._chores:
+            self._wake(hurry=True)
+        return lambda: self._settled >= accepted and self._chores_done >= deferred
+
+    def _await_progress(self, timeout: float) -> None:
+        before = self._settled, self._chores_done
+        if not self._changed.wait_for(lambda: (self._settled, self._chores_done) != before, timeout):
+            if isinstance(self._outage, IncompatibleStoreError):
+                raise IncompatibleStoreError(str(self._outage))
+            reason = self._outage or f"The database at {self._db.backend} is not answering"
+            raise StoreUnavailableError(f"{reason}. {len(self._queue):,} records are waiting to be written.")
+
+    def _wake(self, *, hurry: bool) -> None:
+        self._hurry |= hurry
+        if not self._running:
+            try:
+                start_thread("toolmemory-writer", self._run)
+            except RuntimeError:  # the interpreter is shutting down, or is out of threads
+                return
+            self._running = True
+        drain_at_exit(self)
+        self._changed.notify_all()
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                if not self._changed.wait_for(lambda: self._queue or self._chores, IDLE_EXIT):
+                    self._running = False
+                    return
+                self._changed.wait_for(lambda: self._hurry, LINGER)
+                batch = list(islice(self._queue, BATCH))
+                chores, deferred = dict(self._chores), self._deferred
+                self._hurry = len(self._queue) > BATCH
+            try:
+                self._do_chores(chores, deferred)
+                self._write(batch)
+            except _OUTAGES as error:
+                with self._changed:
+                    self._outage, self._last_error, self._hurry = error, str(error), True
+                    self._warn_once("outage", f"{error}. Agents carry on, and records wait in memory.")
+                time.sleep(_RETRY_PAUSE)
+            else:
+                self._outage = None
+                self._warned -= {"outage", "full"}
+
+    def _write(self, batch: Sequence[Entry], *, suspect: bool = False) -> None:
+        if not batch:
+            return
+        try:
+            with self._db.write() as connection:
+                entries = self._log.unerased(connection, batch)
+                # A commit can succeed although its reply is lost; the retry then meets its own rows.
+                entries = self._log.unwritten(connection, entries) if suspect else entries
+                self._log.append(connection, entries)
+                committed = self._learn(connection, entries)
+        except _OUTAGES:
+            raise
+        except Exception as error:
+            if suspect and len(batch) == 1:
+                self._rejected(error)
+                self._settle(1, written=False)
+                return
+            middle = len(batch) // 2 if suspect else 0
+            self._write(batch[:middle], suspect=True)
+            self._write(batch[middle:], suspect=True)
+        else:
+            committed()
+            self._settle(len(batch), written=True)
+
+    def _settle(self, count: int, *, written: bool) -> None:
+        with self._changed:
+            for _ in range(count):
+                self._queue.popleft()
+            self._settled += count
+            self._written += count if written else 0
+            self._dropped += 0 if written else count
+            self._changed.notify_all()
+
+    def _do_chores(self, chores: dict[tuple[Chore, Hashable], Any], deferred: int) -> None:
+        grouped: dict[Chore, list[Any]] = {}
+        for (chore, _), item in chores.items():
+            grouped.setdefault(chore, []).append(item)
+        for chore, items in grouped.items():
+            try:
+                with self._db.write() as connection:
+                    chore(connection, items)
+            except _OUTAGES:
+                raise
+            except Exception as error:
+                self._rejected(error)
+        with self._changed:
+            for key, item in chores.items():
+                if self._chores[key] is item:
+                    del self._chores[key]
+            self._chores_done = deferred
+            self._changed.notify_all()
+
+    def _rejected(self, error: Exception) -> None:
+        self._last_error = str(error) if isinstance(error, RejectedError) else repr(error)
+        self._warn_once("rejected", f"A record was dropped; see memory.health(). {self._last_error}")
+
+    def _warn_once(self, subject: str, message: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            logger.warning("%s", message)
