@@ -36,8 +36,13 @@ class _Verdict(msgspec.Struct):
 _decode_verdict = msgspec.json.Decoder(_Verdict).decode
 
 
+def ancestry(value: object) -> frozenset[str]:
+    kind: type = type(value)
+    return _ancestry(kind)
+
+
 @lru_cache(maxsize=512)
-def ancestry(kind: type) -> frozenset[str]:
+def _ancestry(kind: type) -> frozenset[str]:
     return frozenset(base.__name__ for base in kind.__mro__)
 
 
@@ -62,7 +67,7 @@ def outcome_of(
 
 
 def _status_of(error: BaseException) -> Status:
-    names = ancestry(type(error))
+    names = ancestry(error)
     # LangGraph pauses or redirects a run by raising, so both reach us looking like failures.
     if "GraphBubbleUp" in names:
         return "interrupted"
@@ -83,14 +88,14 @@ def _unwrapped(output: Any) -> tuple[Any, bool]:
     """The content that the model reads, and whether the framework marked it as an error."""
     if type(output) is str:
         return output, False
-    names = ancestry(type(output))
+    names = ancestry(output)
     if "ToolMessage" in names:
         return _joined_blocks(output.content), output.status == "error"
     if "Command" in names and hasattr(output, "goto"):
         messages = output.update.get("messages") if isinstance(output.update, Mapping) else None
         last = messages[-1] if isinstance(messages, list) and messages else messages
-        return _unwrapped(last) if "ToolMessage" in ancestry(type(last)) else ("<Command>", False)
-    if type(output) is list and output and "ToolOutputMixin" in ancestry(type(output[0])):
+        return _unwrapped(last) if "ToolMessage" in ancestry(last) else ("<Command>", False)
+    if type(output) is list and output and "ToolOutputMixin" in ancestry(output[0]):
         return _unwrapped(output[-1])
     return _joined_blocks(output), False
 

@@ -44,14 +44,14 @@ class Previewer:
             self.whole = False
             return f"<{type(value).__name__}>"
 
-    def text(self, text: str, limit: int = MAX_CHARACTERS) -> str:
+    def text(self, text: str, limit: int = MAX_CHARACTERS, *, sized: bool = True) -> str:
         head = storable(text[: limit + _LOOKAHEAD])
         matches = self._scanner.find(head)
         if self.secrets:
             matches = sorted([*matches, *self._echoes(head)])
         if len(text) <= limit:
             return masked(head, matches) if matches else head
-        return f"{masked(head, matches, limit)}{CUT}[{len(text):,} characters]"
+        return masked(head, matches, limit) + (f"{CUT}[{len(text):,} characters]" if sized else CUT)
 
     def _echoes(self, text: str) -> list[Match]:
         found = []

@@ -101,3 +101,18 @@ def checked_fraction(value: float, name: str) -> float:
     if not isinstance(value, int | float) or not 0 <= value <= 1:
         raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
     return float(value)
+
+
+def checked_count(value: int, name: str) -> int:
+    if not isinstance(value, int) or not 0 <= value < 2**31:
+        raise InputError(f"{name} must be a whole number, 0 or more, not {value!r}.")
+    return value
+
+
+def names_in(tools: Any) -> tuple[str, ...]:
+    """One name or several, or the tools themselves. A bare string is a name, not a list of letters."""
+    listed = [tools] if isinstance(tools, str) or hasattr(tools, "name") else tools
+    names = tuple(dict.fromkeys(getattr(tool, "name", tool) for tool in listed))
+    if not all(isinstance(name, str) and name for name in names):
+        raise InputError(f"Expected tools or their names, not {tools!r}.")
+    return names

@@ -82,7 +82,8 @@ SECRETS = (
     ),
     Pattern(
         "secret",
-        r"(?i)\b(?:pass(?:word|phrase|code)|api key|token|pin)(?: (?:for|to|of) [\w .@-]{1,30}?)? is:? +(\S{4,})",
+        r"(?i)\b(?:pass(?:word|phrase|code)|api key|token|pin)"
+        r"(?: (?:for|to|of) [\w .@-]{1,30}?)? is:? +(\S{4,})",
         lambda text: not text.rstrip(".,").isalpha(),
     ),
     # Pydantic shortens the input that it echoes, leaving pieces of secrets that no pattern knows.

@@ -27,7 +27,7 @@ class Trail:
 
     def follow(self, call: CallRecord) -> None:
         """Fills in the call's `after` and `retry`, and moves on."""
-        if self.succeeded:
+        if self.succeeded and call.caller:
             call.after = tuple(name for name in self.succeeded if name != call.tool)
         if call.failed:
             if len(self._failures) >= MAX_TOOLS:
@@ -53,9 +53,7 @@ class Trails:
     def of(self, conversation: Conversation) -> Trail:
         trail = self._trails.get(conversation)
         if trail is None:
-            trail = Trail()
-            if conversation != (None, None):
-                self._trails[conversation] = trail
+            trail = self._trails[conversation] = Trail()
         return trail
 
     def clear(self) -> None:

@@ -22,10 +22,12 @@ from langchain_toolmemory.core.errors import InputError, StoreUnavailableError, 
 DEFAULT_PATH = Path(".toolmemory", "memory.db")
 PATIENCE = 5.0
 """Seconds that an explicit read or write waits for a lock."""
+_QUICK_TO_REWRITE = 16 << 20
 
 
 class Backend(ABC):
     url: URL
+    begin_snapshot: str
     in_process: bool
     """Whether the engine runs in this process, so that a read cannot hang on a network."""
 
@@ -44,7 +46,9 @@ class Backend(ABC):
     def append(self, connection: Connection, table: str, columns: Sequence[str], rows: Sequence[Any]) -> None:
         """Inserts many rows in the fastest way that the engine has."""
 
-    def lock(self, connection: Connection, purpose: str, names: Iterable[str]) -> None:
+    def lock(
+        self, connection: Connection, purpose: str, names: Iterable[str], *, shared: bool = False
+    ) -> None:
         """Excludes other writers of these names until the transaction ends."""
         return
 
@@ -66,6 +70,7 @@ class Backend(ABC):
 
 
 class SQLite(Backend):
+    begin_snapshot = "BEGIN"
     in_process = True
 
     def __init__(self, path: str | None) -> None:
@@ -127,7 +132,7 @@ class SQLite(Backend):
 
     def scrub(self, connection: Connection, *, rewrite: bool) -> None:
         # secure_delete zeroes a deleted row, but not the copies left behind when its page once split.
-        if rewrite:
+        if rewrite or Path(str(self._path)).stat().st_size < _QUICK_TO_REWRITE:
             _when_free(connection, "VACUUM", PATIENCE)
         deadline = time.monotonic() + (PATIENCE if rewrite else 0)
         while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
@@ -149,6 +154,7 @@ class SQLite(Backend):
 
 
 class PostgreSQL(Backend):
+    begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     in_process = False
 
     def __init__(self, url: URL) -> None:
@@ -178,11 +184,13 @@ class PostgreSQL(Backend):
     def begin(self, connection: Connection, patience: float) -> None:
         connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
 
-    def lock(self, connection: Connection, purpose: str, names: Iterable[str]) -> None:
+    def lock(
+        self, connection: Connection, purpose: str, names: Iterable[str], *, shared: bool = False
+    ) -> None:
         # Striped, as the server's lock table is small; sorted, so that two writers cannot deadlock.
         stripes = sorted({zlib.crc32(name.encode()) % 64 for name in names})
         connection.exec_driver_sql(
-            "SELECT pg_advisory_xact_lock(%s::int, stripe) FROM unnest(%s::int[]) AS stripe",
+            f"SELECT pg_advisory_xact_lock{'_shared' * shared}(%s::int, stripe) FROM unnest(%s::int[]) AS stripe",
             (zlib.crc32(f"toolmemory {purpose}".encode()) >> 1, stripes),
         )
 

@@ -6,10 +6,11 @@ context, so that nothing they run shows up in an agent's callbacks or stream.
 
 import queue
 import threading
+import time
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from concurrent.futures import Future, wait
+from typing import Any, Generic, TypeVar
 
 from langchain_toolmemory.core import forking
 from langchain_toolmemory.core.errors import StoreUnavailableError, logger
@@ -17,6 +18,8 @@ from langchain_toolmemory.core.errors import StoreUnavailableError, logger
 T = TypeVar("T")
 
 IDLE_EXIT = 10.0
+_REST = 10  # a refresh rests this many times as long as it took, which bounds its share of the CPU
+_LONGEST_REST = 30.0
 
 
 def start_thread(name: str, target: Callable[..., object], *args: object) -> threading.Thread:
@@ -37,6 +40,17 @@ class Workers:
         self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._threads = self._unfinished = 0
+        self._overdue: Future[Any] | None = None
+
+    def attempt(self, job: Callable[[], T], deadline: float) -> T:
+        """Raises `TimeoutError` at the deadline, and at once while an earlier attempt is still stuck."""
+        if self._overdue and not self._overdue.done():
+            raise TimeoutError
+        future = self.submit(job)
+        if not wait([future], deadline).done:
+            self._overdue = None if future.cancel() else future
+            raise TimeoutError
+        return future.result()
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
@@ -70,8 +84,11 @@ class Workers:
 class Periodic:
     """Runs a job every so often until stopped, or until its owner is garbage. A failure is logged once."""
 
-    def __init__(self, name: str, interval: float, job: Callable[[], object]) -> None:
-        self._name, self._interval, self._job = name, interval, job
+    def __init__(
+        self, name: str, interval: float, job: Callable[[], object], *, first: float | None = None
+    ) -> None:
+        self._name, self._job = name, job
+        self._waits = first or interval, interval
         self._failing = False
         self.reset_after_fork()
         forking.reset_in_children(self)
@@ -82,9 +99,7 @@ class Periodic:
 
     def start(self) -> None:
         if not self._unstarted.locked() and self._unstarted.acquire(blocking=False):
-            start_thread(
-                f"toolmemory-{self._name}", _repeat, weakref.ref(self), self._stopped, self._interval
-            )
+            start_thread(f"toolmemory-{self._name}", _repeat, weakref.ref(self), self._stopped, *self._waits)
 
     def stop(self) -> None:
         self._stopped.set()
@@ -101,7 +116,42 @@ class Periodic:
             self._failing = True
 
 
-def _repeat(reference: "weakref.ref[Periodic]", stopped: threading.Event, interval: float) -> None:
-    while not stopped.wait(interval) and (periodic := reference()):
+def _repeat(
+    reference: "weakref.ref[Periodic]", stopped: threading.Event, pause: float, interval: float
+) -> None:
+    while not stopped.wait(pause) and (periodic := reference()):
         periodic.run()
+        pause = interval
         del periodic
+
+
+class Refreshed(Generic[T]):
+    """A value that is slow to work out. An agent gets the latest one, and waits only briefly for a newer."""
+
+    def __init__(self, build: Callable[[], T], workers: Workers) -> None:
+        self._build, self._workers = build, workers
+        self._building = forking.Lock()
+        self._value: T | None = None
+        self.reset_after_fork()
+        forking.reset_in_children(self)
+
+    def reset_after_fork(self) -> None:
+        self._pending: Future[T] | None = None
+        self._rest_until = 0.0
+
+    def now(self) -> T:
+        with self._building:
+            started = time.monotonic()
+            try:
+                value = self._value = self._build()
+                return value
+            finally:
+                took = time.monotonic() - started
+                self._rest_until = started + took + min(_REST * took, _LONGEST_REST)
+
+    def soon(self, patience: float, *, first: float) -> T | None:
+        """Only the call that starts a refresh waits for it, so a hung database holds up one call at most."""
+        if (self._pending is None or self._pending.done()) and time.monotonic() >= self._rest_until:
+            self._pending = self._workers.submit(self.now)
+            wait([self._pending], first if self._value is None else patience)
+        return self._value

@@ -11,6 +11,9 @@ from langchain_toolmemory.core.records import new_id
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import counters, leases
 
+SCRUBS = "scrubs"
+"""Advances when stored text is deleted on request, so that workers drop the copies that they hold."""
+
 _NAMED = (counters.c.workspace == bindparam("space")) & (counters.c.name == bindparam("counter"))
 _READ = select(counters.c.value).where(_NAMED)
 _ADD = (

@@ -8,8 +8,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -26,6 +25,7 @@ from langchain_toolmemory.store.fork_gate import gate
 T = TypeVar("T")
 
 DEADLINE = 0.25
+ERASING = "erasing"
 _PAUSE_AFTER_FAILURE = 1.0
 _REJECTING_STATES = ("54", "P0001")  # a value past a server limit; a trigger that raised
 
@@ -40,7 +40,6 @@ class Database:
         self._key: bytes | None = None
         self._gate: AbstractContextManager[None] = gate if backend.in_process else nullcontext()
         self._workers = Workers("toolmemory-query", 4)
-        self._overdue: Future[Any] | None = None
         self._paused_until = 0.0
         self._upsert = cache(self._build_upsert)
         forking.reset_in_children(self)
@@ -52,13 +51,16 @@ class Database:
                 self._key = self._key or self._connect(patience)
         return self._key
 
+    @property
+    def opened(self) -> bool:
+        return self._key is not None
+
     def close(self) -> None:
         with self._gate:
             for engine in self._engines:
                 engine.dispose()
 
     def reset_after_fork(self) -> None:
-        self._overdue = None
         for engine in self._engines:
             engine.dispose(close=False)
 
@@ -75,21 +77,21 @@ class Database:
             yield connection
             connection.commit()
 
-    def quickly(
-        self, job: Callable[[Connection], T], *, write: bool = False, deadline: float = DEADLINE
-    ) -> T:
-        overdue = self._overdue
-        if time.monotonic() < self._paused_until or (overdue is not None and not overdue.done()):
-            raise StoreUnavailableError(f"The database at {self.backend} is not answering.")
-        if self.backend.in_process and self._key is not None:
-            return self._run_impatiently(job, write)
-        future = self._workers.submit(lambda: self._run_impatiently(job, write))
-        try:
-            return future.result(deadline)
-        except TimeoutError:
-            if not future.cancel():
-                self._overdue = future
-            raise StoreUnavailableError(f"The database at {self.backend} is not answering.") from None
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Reads that all see one moment, while writers carry on."""
+        with self.read() as connection:
+            connection.exec_driver_sql(self.backend.begin_snapshot)
+            yield connection
+            connection.commit()
+
+    def quickly(self, job: Callable[[Connection], T], *, write: bool = False) -> T:
+        if time.monotonic() >= self._paused_until:
+            if self.backend.in_process and self._key is not None:
+                return self._run_impatiently(job, write)
+            with suppress(TimeoutError):
+                return self._workers.attempt(lambda: self._run_impatiently(job, write), DEADLINE)
+        raise StoreUnavailableError(f"The database at {self.backend} is not answering.")
 
     def hash(self, data: bytes | str, size: int = 16) -> str:
         return keyed(self._key or self.open(), data, size)
@@ -101,8 +103,10 @@ class Database:
             condition &= table.c[name] == value
         return condition
 
-    def lock(self, connection: Connection, purpose: str, names: Iterable[str] = ("",)) -> None:
-        self.backend.lock(connection, f"{purpose} {self.workspace}", names)
+    def lock(
+        self, connection: Connection, purpose: str, names: Iterable[str] = ("",), *, shared: bool = False
+    ) -> None:
+        self.backend.lock(connection, f"{purpose} {self.workspace}", names, shared=shared)
 
     def upsert(
         self, connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]], *, replace: bool = True

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from datetime import datetime
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, Row, Select, bindparam, or_, select, tuple_
+from sqlalchemy import Connection, Select, bindparam, or_, select, tuple_
 
-from langchain_toolmemory.core.clock import to_datetime, to_timestamp
+from langchain_toolmemory.core.clock import DAY, to_datetime, to_timestamp
 from langchain_toolmemory.core.definition import Definition
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.hashing import keyed
@@ -19,6 +19,8 @@ from langchain_toolmemory.core.records import STATUSES, CallRecord, Retry, ToolK
 from langchain_toolmemory.core.redaction import storable
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import calls, erasures
+
+T = TypeVar("T")
 
 PAGE = 1000
 
@@ -67,7 +69,7 @@ def _texts(call: CallRecord) -> tuple[str, str]:
     return content.decode(), _encode(_details_of(call)).decode()
 
 
-def record_of(row: Row[Any]) -> CallRecord:
+def record_of(row: Sequence[Any]) -> CallRecord:
     _, _, call_id, tool, origin, caller, thread_id, status, cached, started_at, _, content, details = row
     args, output, error, request = msgspec.json.decode(content)
     return CallRecord(
@@ -95,7 +97,7 @@ class Log:
             db.mine(erasures), erasures.c.erased_at >= bindparam("since")
         )
 
-    def append(self, connection: Connection, entries: Sequence[Entry]) -> None:
+    def append(self, connection: Connection, entries: Sequence[Entry], *, judge: bool = True) -> None:
         key, workspace, rows = self._db.open(), self._db.workspace, []
         for entry in entries:
             call = entry.call
@@ -103,7 +105,7 @@ class Log:
                 call.args_hash = keyed(key, entry.args_digest, 8)
             if entry.result_digest:
                 call.result_hash = keyed(key, entry.result_digest, 8)
-            unjudged = True if self._judged and call.counts and call.score is None else None
+            unjudged = True if judge and self._judged and call.counts and call.score is None else None
             caller = call.caller and str(call.caller)  # drivers bind exact types much faster
             identity = (workspace, call.id, call.tool, call.origin, caller, call.thread_id)
             rows.append(
@@ -129,17 +131,15 @@ class Log:
                 del fresh[known]
         return list(fresh.values())
 
-    def unerased(self, connection: Connection, entries: Sequence[Entry]) -> Sequence[Entry]:
-        """Leaves out calls that began before another worker erased their caller."""
-        since = min(entry.call.started_at for entry in entries).timestamp()
-        erased = {name: at for name, at in connection.execute(self._erased_since, {"since": since})}
+    def unerased(
+        self, connection: Connection, items: Sequence[T], origin: Callable[[T], tuple[str | None, float]]
+    ) -> Sequence[T]:
+        """Leaves out what began before another worker erased its caller. `origin` gives the caller and time."""
+        erased = dict(connection.execute(self._erased_since, {"since": origin(items[0])[1] - DAY}).all())
         if not erased:
-            return entries
-        return [
-            entry
-            for entry in entries
-            if entry.call.started_at.timestamp() > erased.get(self._db.hash(entry.call.caller or ""), 0)
-        ]
+            return items
+        origins = zip(items, map(origin, items), strict=True)
+        return [item for item, (caller, at) in origins if at > erased.get(self._db.hash(caller or ""), 0)]
 
     def matching(self, *where: Any, **equal: object) -> Select[Any]:
         return select(calls).where(self._db.mine(calls, **equal), *where)
@@ -170,7 +170,7 @@ class Log:
             yield [record_of(row) for row in rows]
             last = rows[-1]
             page = ordered.where(
-                calls.c.started_at >= last.started_at, tuple_(last.started_at, last.seq) < _POSITION
+                calls.c.started_at >= last.started_at, tuple_(last.started_at, last.seq) < POSITION
             )
 
     def latest(self, limit: int) -> Iterator[CallRecord]:
@@ -188,7 +188,7 @@ class Log:
         row = connection.execute(position).first()
         if row is None:
             raise InputError(f"There is no call with the id {call_id!r}.")
-        return (calls.c.started_at <= row.started_at) & (tuple_(*row) > _POSITION)
+        return (calls.c.started_at <= row.started_at) & (tuple_(*row) > POSITION)
 
     def filtered(
         self,
@@ -220,4 +220,4 @@ class Log:
         return query
 
 
-_POSITION = tuple_(calls.c.started_at, calls.c.seq)
+POSITION = tuple_(calls.c.started_at, calls.c.seq)

@@ -14,10 +14,11 @@ from langchain_toolmemory.core.outcome import FailurePredicate, Outcome, outcome
 from langchain_toolmemory.core.preview import Previewer, shape_of
 from langchain_toolmemory.core.records import CallRecord, Status, ToolKey, new_id
 from langchain_toolmemory.core.redaction import Scanner
-from langchain_toolmemory.core.trail import Trails
+from langchain_toolmemory.core.trail import MAX_CONVERSATIONS, Trails
 from langchain_toolmemory.store.log import Entry
 
 MAX_REQUEST = 500
+REQUEST_READ = 2 * MAX_REQUEST
 CHARACTERS_PER_TOKEN = 4
 
 
@@ -41,14 +42,16 @@ class Recorder:
     ) -> None:
         self.scanner = scanner
         self.trails = Trails()
+        self.requests: LRUCache[Identity, str] = LRUCache(MAX_CONVERSATIONS)
+        """What each conversation's user last asked, for the calls that follow."""
         self._shape_only, self._failed = shape_only, failed
         self._withheld: LRUCache[tuple[str | None, bytes], bool] = LRUCache(1000)
 
     def outcome(self, tool: str, output: object, error: BaseException | str | None = None) -> Outcome:
         return outcome_of(output, error, self._failed.get(tool))
 
-    def logged_request(self, request: str) -> str:
-        return Previewer(self.scanner).text(request, MAX_REQUEST)
+    def logged_request(self, request: str, previewer: Previewer | None = None) -> str:
+        return (previewer or Previewer(self.scanner)).text(request[:REQUEST_READ], MAX_REQUEST, sized=False)
 
     def withhold(self, caller: str, logged_request: str) -> None:
         """Keeps a request out of the records still to come in its turn."""
@@ -82,7 +85,7 @@ class Recorder:
             caller=identity.caller,
             thread_id=identity.thread_id,
             run=identity.run,
-            request=previewer.text(request, MAX_REQUEST) if request and not shape_only else None,
+            request=self.logged_request(request, previewer) if request and not shape_only else None,
             metadata=previewer.preview(metadata) if metadata else None,
             schema=definition.schema if definition else None,
         )

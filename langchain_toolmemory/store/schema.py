@@ -75,13 +75,14 @@ tools = Table(
     metadata,
     *_key("workspace", "tool", "origin"),
     Column("totals", Text, nullable=False),
+    Column("pruned", Text, nullable=False),
     Column("knowledge", Text, nullable=False),
     Column("rules", Text, nullable=False),
     # The edition in which the rules last changed, and a value that changes with the tool's log.
     Column("edition", BigInteger, nullable=False),
     Column("revision", Text, nullable=False),
-    Column("unsummarized", BigInteger, nullable=False),
     Column("review_at", Double),
+    Index("toolmemory_tools_edition", "workspace", "edition"),
 )
 
 guidelines = Table(
@@ -113,8 +114,8 @@ threads = Table(
     metadata,
     *_key("workspace", "caller", "thread_id"),
     Column("edition", BigInteger, nullable=False),
-    Column("pinned_at", Double, nullable=False),
     Column("seen_at", Double, nullable=False),
+    Index("toolmemory_threads_seen", "workspace", "seen_at"),
 )
 
 thread_notes = Table(
@@ -122,7 +123,6 @@ thread_notes = Table(
     metadata,
     *_key("workspace", "caller", "thread_id", "message"),
     Column("note", Text, nullable=False),
-    Column("created_at", Double, nullable=False),
 )
 
 thread_projects = Table(
@@ -138,20 +138,20 @@ cache_entries = Table(
     *_key("workspace", "key"),
     Column("tool", Text, nullable=False),
     Column("caller", Text, nullable=False),
-    Column("args", Text, nullable=False),
+    # The last invalidation that was known when the call began.
+    Column("serial", BigInteger, nullable=False),
     Column("duration", Double, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double, nullable=False),
     Column("value", LargeBinary, nullable=False),
-    Index("toolmemory_cache_tool", "workspace", "tool"),
     Index("toolmemory_cache_expiry", "workspace", "expires_at"),
 )
 
-# An empty tool, caller or args matches every entry. Callers and arguments are keyed hashes.
+# `topics` are keyed hashes, joined by spaces. A row invalidates the earlier entries that have them all.
 invalidations = Table(
     "toolmemory_invalidations",
     metadata,
-    *_key("workspace", "tool", "caller_hash", "args", "author"),
+    *_key("workspace", "topics"),
     Column("serial", BigInteger, nullable=False),
     Column("created_at", Double, nullable=False),
     Index("toolmemory_invalidations_serial", "workspace", "serial"),
@@ -174,13 +174,17 @@ facts = Table(
     Column("shelf", Text, nullable=False),
     Column("statement", Text, nullable=False),
     Column("slot", Text),
+    Column("owner", Text, nullable=False),
+    Column("category", Text, nullable=False),
+    Column("project", Text),
     Column("current", Boolean, nullable=False),
+    Column("updated_at", Double, nullable=False),
     Column("expires_at", Double),
     Column("revision", BigInteger, nullable=False),
-    Column("sources", Text, nullable=False),
     Column("body", Text, nullable=False),
     Index("toolmemory_facts_revision", "workspace", "shelf", "revision"),
     Index("toolmemory_facts_statement", "workspace", "shelf", "statement"),
+    Index("toolmemory_facts_caller", "workspace", "caller"),
     _partial("toolmemory_facts_slot", "workspace", "shelf", "slot", where="slot IS NOT NULL"),
 )
 
@@ -193,4 +197,7 @@ vectors = Table(
     Column("vector", LargeBinary, nullable=False),
 )
 
-WORKSPACE_TABLES = [table for table in metadata.sorted_tables if "workspace" in table.c]
+# Counters outlive a deleted workspace: running workers rely on their never going back.
+WORKSPACE_TABLES = [
+    table for table in metadata.sorted_tables if "workspace" in table.c and table is not counters
+]

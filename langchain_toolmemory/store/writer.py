@@ -23,7 +23,7 @@ from langchain_toolmemory.core.errors import (
 )
 from langchain_toolmemory.store.backends import PATIENCE
 from langchain_toolmemory.store.background import IDLE_EXIT, start_thread
-from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.database import ERASING, Database
 from langchain_toolmemory.store.log import Entry, Log
 from langchain_toolmemory.store.shutdown import drain_at_exit
 
@@ -102,6 +102,11 @@ class Writer:
                 self._wake(hurry=hurry)
             return True
 
+    def waiting(self, chore: Chore) -> list[Any]:
+        """The chore's items that have not been committed yet."""
+        with self._changed:
+            return [item for (other, _), item in self._chores.items() if other == chore]
+
     def flush(self, timeout: float) -> bool:
         with self._changed:
             if not self._changed.wait_for(self._caught_up(), timeout):
@@ -115,6 +120,13 @@ class Writer:
             done = self._caught_up()
             while not done():
                 self._await_progress(PATIENCE if self._outage else 2 * PATIENCE)
+
+    def nudge(self, timeout: float) -> bool:
+        """Like `settle`, for a reader that would rather be a little behind than wait."""
+        with self._changed:
+            return not self._queue or (
+                not self._outage and self._changed.wait_for(self._caught_up(), timeout)
+            )
 
     def health(self) -> Health:
         with self._changed:
@@ -174,7 +186,9 @@ class Writer:
             return
         try:
             with self._db.write() as connection:
-                entries = self._log.unerased(connection, batch)
+                # Shared among writers; an erasure takes it alone, so none can commit after this check.
+                self._db.lock(connection, ERASING, shared=True)
+                entries = self._log.unerased(connection, batch, _origin)
                 # A commit can succeed although its reply is lost; the retry then meets its own rows.
                 entries = self._log.unwritten(connection, entries) if suspect else entries
                 self._log.append(connection, entries)
@@ -209,6 +223,7 @@ class Writer:
         for chore, items in grouped.items():
             try:
                 with self._db.write() as connection:
+                    self._db.lock(connection, ERASING, shared=True)
                     chore(connection, items)
             except _OUTAGES:
                 raise
@@ -229,3 +244,7 @@ class Writer:
         if subject not in self._warned:
             self._warned.add(subject)
             logger.warning("%s", message)
+
+
+def _origin(entry: Entry) -> tuple[str | None, float]:
+    return entry.call.caller, entry.call.started_at.timestamp()

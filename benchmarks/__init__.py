@@ -1,0 +1,1 @@
+"""Measures the package beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,82 @@
+"""Copies of tools that carry their guidelines. Copies are reused, since LangChain memoises a schema per copy."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from langchain_core.tools import BaseTool
+
+from langchain_toolmemory.agent.profile import Profile, metadata_with, profile_of, recast, schema_of
+from langchain_toolmemory.core.definition import schema_nodes
+from langchain_toolmemory.learning.guideline import Guideline, Line
+from langchain_toolmemory.learning.shelf import Edition
+
+T = TypeVar("T")
+
+MAX_DESCRIPTION = 1024
+
+_COPIES_KEPT = 4
+
+
+def annotated(tools: Iterable[T], edition: Edition, limit: int) -> list[T]:
+    """Providers' own tool dictionaries, and tools with nothing to say, pass through."""
+    if not edition:
+        return list(tools)
+    return [_annotated(tool, edition, limit) if isinstance(tool, BaseTool) else tool for tool in tools]  # type: ignore[misc]
+
+
+def _annotated(tool: BaseTool, edition: Edition, limit: int) -> BaseTool:
+    profile = profile_of(tool)
+    if (guideline := edition.get(profile.key)) is None:
+        return tool
+    for shown, within, made in profile.annotated:
+        if within == limit and (shown is guideline or shown == guideline):
+            return made
+    made = _copy(tool, profile, guideline, limit)
+    profile.annotated = [(guideline, limit, made), *profile.annotated[: _COPIES_KEPT - 1]]
+    return made
+
+
+def _copy(tool: BaseTool, profile: Profile, guideline: Guideline, limit: int) -> BaseTool:
+    reshaped = profile.definition and guideline.schema not in (None, profile.definition.schema)
+    lines = [line for line in guideline.lines if not (reshaped and line.kind in ("rule", "summary"))]
+    addition = " ".join(_fitting(lines, limit - len(profile.description) - 2))
+    made = tool.model_copy(
+        update={
+            "description": f"{profile.description}\n\n{addition}" if addition else profile.description,
+            "metadata": metadata_with(tool, origin=profile.key.origin, description=profile.description),
+        }
+    )
+    schema = copy.deepcopy(schema_of(tool))
+    nodes = {path: node for path, node, _ in schema_nodes(schema)}
+    placed = [
+        (line, node) for line in lines if (node := nodes.get(line.parameter.removesuffix("[]"))) is not None
+    ]
+    for line, node in placed:
+        if len(text := f"{node.get('description', '')} {line.text}".lstrip()) <= limit:
+            node["description"] = text
+    if placed or hasattr(tool, "plain_call_schema"):
+        recast(made, _with_schema, _shown_schema={**schema, "description": made.description})
+    return made
+
+
+def _fitting(lines: Iterable[Line], room: int) -> Iterator[str]:
+    for line in lines:
+        shorter = [f"{line.text.partition('; ')[0]}."] if line.kind == "figures" else []
+        if text := next((text for text in (line.text, *shorter) if len(text) <= room), None):
+            room -= len(text) + 1
+            yield text
+
+
+def _with_schema(base: type[BaseTool]) -> type[BaseTool]:
+    # Only what the model sees changes. The copy still validates and runs by its own args_schema.
+    class Annotated(base):  # type: ignore[valid-type, misc]
+        @property
+        def tool_call_schema(self) -> Any:
+            return self.__pydantic_private__["_shown_schema"]
+
+        @property
+        def plain_call_schema(self) -> Any:
+            return super().tool_call_schema
+
+    return Annotated

@@ -1,0 +1,100 @@
+"""What the middleware does about a mistake: repairs the call beforehand, or explains the failure afterwards."""
+
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
+
+from langchain_toolmemory.agent.profile import profile_of
+from langchain_toolmemory.core.messages import text_of
+from langchain_toolmemory.core.records import CallRecord
+from langchain_toolmemory.learning.checks import findings, repair_for
+from langchain_toolmemory.learning.failures import TRANSIENT, category_of
+from langchain_toolmemory.parts import Parts
+
+HINT = "Hint: "
+
+_REPAIRS = "toolmemory_repairs"
+_MESSAGES_READ = 200
+_FINDINGS_TOLD = 3
+
+
+def repaired(
+    parts: Parts, message: AIMessage, tools: Mapping[str, BaseTool], caller: str | None
+) -> AIMessage:
+    """The message itself changes, so that human approval, which reads it, sees what will really run."""
+    calls, repairs = [], {}
+    for call in message.tool_calls:
+        rules = (
+            parts.shelf.stock.rules.get(profile_of(tools[call["name"]]).key)
+            if call["name"] in tools
+            else None
+        )
+        if rules and call["id"] and (repair := repair_for(rules, call["args"], parts.audience(caller))):
+            repairs[call["id"]] = {"original": call["args"], "repaired": repair[0], "instructions": repair[1]}
+            call = {**call, "args": repair[0]}
+        calls.append(call)
+    if not repairs:
+        return message
+    content = message.content
+    if isinstance(content, list):
+        content = [_repaired_block(block, repairs) for block in content]
+    metadata = {**message.response_metadata, _REPAIRS: repairs}
+    return message.model_copy(update={"tool_calls": calls, "content": content, "response_metadata": metadata})
+
+
+def _repaired_block(block: Any, repairs: Mapping[str, Any]) -> Any:
+    if not isinstance(block, dict) or block.get("id") not in repairs:
+        return block
+    return {
+        **block,
+        **{field: repairs[block["id"]]["repaired"] for field in ("args", "input") if field in block},
+    }
+
+
+def repair_of(call: ToolCall, messages: Sequence[Any]) -> Mapping[str, Any] | None:
+    asking = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+    repair = asking.response_metadata.get(_REPAIRS, {}).get(call["id"]) if asking else None
+    return (
+        repair if repair and repair["repaired"] == call["args"] else None
+    )  # a person may have edited it since
+
+
+def hints(
+    parts: Parts, record: CallRecord, call: ToolCall, tool: BaseTool | None, messages: Sequence[Any]
+) -> list[str]:
+    told = []
+    if category_of(record) not in TRANSIENT or record.status == "timeout":
+        rules = parts.shelf.stock.rules.get(record.key, ())
+        definition = profile_of(tool).definition if tool else None
+        found = findings(rules, record.args, definition, parts.audience(record.caller), record.after)
+        told = [finding.message for finding in found[:_FINDINGS_TOLD]]
+    if _failed_before(parts, call, messages[-_MESSAGES_READ:]):
+        told.append("This exact call has already failed in this conversation.")
+    return told
+
+
+def nearest_tool(name: str, real: Sequence[str]) -> list[str]:
+    by_lower = {other.lower(): other for other in real}
+    return [
+        f"The nearest real tool is `{by_lower[match]}`."
+        for match in get_close_matches(name.lower()[:200], by_lower, 1, 0.5)
+    ]
+
+
+def _failed_before(parts: Parts, call: ToolCall, messages: Sequence[Any]) -> bool:
+    same: set[str | None] = set()
+    for message in messages:
+        if isinstance(message, AIMessage):  # some providers reuse ids, so only the latest request counts
+            same = {
+                other["id"]
+                for other in message.tool_calls
+                if (other["name"], other["args"]) == (call["name"], call["args"])
+            }
+        elif isinstance(message, ToolMessage) and message.tool_call_id in same:
+            hinted = f"\n{HINT}" in text_of(message.content)  # which may have spoilt the error's JSON
+            if hinted or parts.recorder.outcome(call["name"], message).status != "success":
+                return True
+    return False

@@ -1,0 +1,209 @@
+"""The callback handler. The middleware and the wrapper record through it too.
+
+A run is claimed once for each memory, so an execution makes one record however many of them are attached.
+It runs on the event loop, and only ever enqueues.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from functools import lru_cache
+from types import FrameType
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import BaseTool
+from langchain_core.tracers.context import register_configure_hook
+
+from langchain_toolmemory.agent.peek import handled_an_error, running_tool
+from langchain_toolmemory.agent.profile import OPTIONS, profile_of
+from langchain_toolmemory.core import forking
+from langchain_toolmemory.core.identity import Identity, identify, label
+from langchain_toolmemory.core.messages import text_of
+from langchain_toolmemory.core.records import CallRecord, ToolKey
+from langchain_toolmemory.memory import ToolMemory
+from langchain_toolmemory.parts import Parts
+from langchain_toolmemory.store.recorder import REQUEST_READ, Draft
+
+_MAX_RUNNING = 100_000
+
+
+class Scene:
+    """What the middleware knows about the call that it is about to run, and learns from it."""
+
+    __slots__ = ("call", "original_args", "request", "tool_call_id")
+
+    def __init__(self, request: str | None, tool_call_id: str | None, original_args: Any) -> None:
+        self.request, self.tool_call_id, self.original_args = request, tool_call_id, original_args
+        self.call: CallRecord | None = None
+
+
+class Running:
+    __slots__ = ("claimed", "draft", "frame", "parent", "parts", "started", "tool_call_id")
+
+    def __init__(
+        self,
+        parts: Parts,
+        draft: Draft,
+        parent: str | None,
+        tool_call_id: str | None,
+        frame: FrameType | None,
+    ) -> None:
+        self.parts, self.draft, self.parent, self.tool_call_id, self.frame = (
+            parts,
+            draft,
+            parent,
+            tool_call_id,
+            frame,
+        )
+        self.claimed = False
+        """By the cache, which must act once however the tool's own methods call each other."""
+        self.started = time.perf_counter()
+
+
+scene: ContextVar[Scene | None] = ContextVar("toolmemory_scene", default=None)
+attached: ContextVar["ToolMemoryCallbackHandler | None"] = ContextVar("toolmemory_handler", default=None)
+register_configure_hook(attached, inheritable=True)
+
+running: dict[UUID, list[Running]] = {}
+_default: list[ToolMemory] = []
+_opening_default = forking.Lock()
+
+
+class ToolMemoryCallbackHandler(BaseCallbackHandler):
+    """Records every tool call of any runnable that it is passed to, nested ones included."""
+
+    run_inline = True
+    ignore_chain = ignore_llm = ignore_retriever = ignore_retry = ignore_custom_event = True
+
+    def __init__(self, memory: ToolMemory | None = None) -> None:
+        self.memory = checked_memory(memory)
+
+    def on_chat_model_start(
+        self,
+        serialized: dict[str, Any],
+        messages: list[list[BaseMessage]],
+        *,
+        parent_run_id: UUID | None = None,
+        metadata: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        config = current_config() or {"metadata": metadata}
+        parts = memory_for(self.memory, config).parts
+        identity = identify(config, parts.caller, parent_run_id.hex if parent_run_id else None)
+        if identity.caller and messages and (request := request_in(messages[0])):
+            parts.recorder.requests[identity] = request
+
+    def on_tool_start(
+        self,
+        serialized: dict[str, Any],
+        input_str: str,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        metadata: dict[str, Any] | None = None,
+        inputs: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        claims = running.get(run_id, ())
+        if claims and self.memory is None:
+            return
+        frame = running_tool()
+        scope = frame.f_locals if frame else {}
+        tool, config = scope.get("self"), scope.get("config") or current_config() or {"metadata": metadata}
+        parts = memory_for(self.memory, config, scope.get("callback_manager")).parts
+        if any(claim.parts is parts for claim in claims):
+            return
+        parent, call_id = parent_run_id.hex if parent_run_id else None, kwargs.get("tool_call_id")
+        args = input_str if inputs is None else inputs
+        draft = start_call(parts, tool or (serialized or {}).get("name") or "unknown", args, config, parent)
+        if (shown := scene.get()) and shown.tool_call_id == call_id:
+            shown.call = draft.call
+            if shown.original_args is not None:
+                draft.call.original_args = draft.preview(shown.original_args)
+        handles_errors = tool and (tool.handle_tool_error or tool.handle_validation_error)
+        if len(running) >= _MAX_RUNNING:  # runs whose task was killed before it could report
+            running.pop(next(iter(running)), None)
+        running[run_id] = [*claims, Running(parts, draft, parent, call_id, frame if handles_errors else None)]
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        for run in running.pop(run_id, ()):
+            if run.frame and isinstance(output, str | list) and handled_an_error(run.frame):
+                _finish(run, None, text_of(output) or "The tool reported a failure.")
+            else:
+                _finish(run, output, None)
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        for run in running.pop(run_id, ()):
+            _finish(run, None, error)
+
+
+def start_call(
+    parts: Parts, tool: BaseTool | str, args: object, config: Mapping[str, Any], parent: str | None
+) -> Draft:
+    identity, metadata = identify(config, parts.caller, parent), config.get("metadata")
+    profile = None if isinstance(tool, str) else profile_of(tool)
+    draft = parts.recorder.start(
+        profile.key if profile else ToolKey(label(parts.recorder.logged_request(str(tool)))),
+        args,
+        identity,
+        request=request_behind(parts, identity),
+        metadata={key: value for key, value in metadata.items() if _is_users(key)} if metadata else None,
+        definition=profile.definition if profile else None,
+        shape_only=bool(profile and profile.shape_only),
+    )
+    if metadata and (agent := metadata.get("lc_agent_name")):
+        draft.call.agent = label(agent)
+    draft.call.guided = parts.threads.guided(identity)
+    return draft
+
+
+def request_behind(parts: Parts, identity: Identity) -> str | None:
+    shown = scene.get()
+    return shown.request if shown else parts.recorder.requests.get(identity)
+
+
+def request_in(messages: Sequence[Any]) -> str | None:
+    for message in reversed(messages):
+        if getattr(message, "type", None) == "human":
+            # A copy that carries our advice keeps the user's own words here.
+            return str(message.response_metadata.get(OPTIONS) or text_of(message.content))[:REQUEST_READ]
+    return None
+
+
+def current_config() -> Mapping[str, Any]:
+    return var_child_runnable_config.get() or {}
+
+
+def memory_for(given: ToolMemory | None, config: Mapping[str, Any], manager: Any = None) -> ToolMemory:
+    """The one given, else the one attached to this run, else the default."""
+    if given is not None:
+        return given
+    callbacks = manager or config.get("callbacks") or ()
+    for handler in (attached.get(), *getattr(callbacks, "handlers", callbacks)):
+        if isinstance(handler, ToolMemoryCallbackHandler) and handler.memory is not None:
+            return handler.memory
+    with _opening_default:
+        if not _default:
+            _default.append(ToolMemory())
+        return _default[0]
+
+
+def checked_memory(memory: ToolMemory | None) -> ToolMemory | None:
+    if not isinstance(memory, ToolMemory | None):
+        raise TypeError(f"memory must be a ToolMemory or None, not {type(memory).__name__}.")
+    return memory
+
+
+def _finish(run: Running, output: Any, error: BaseException | str | None) -> None:
+    run.draft.call.duration = time.perf_counter() - run.started
+    run.parts.writer.submit(run.parts.recorder.finish(run.draft, output, error))
+
+
+@lru_cache(maxsize=1024)
+def _is_users(key: object) -> bool:
+    framework = ("langgraph_", "checkpoint_", "ls_", "lc_", "_")
+    return key not in ("thread_id", "user_id", OPTIONS) and not str(key).startswith(framework)

@@ -1,0 +1,26 @@
+"""Reads what `BaseTool.run` knows and tells no callback: the tool, its config, and whether it handled an error.
+
+LangChain has no public way to these, so they are read from its stack frame. If a release moves them, calls
+are still recorded, from what callbacks are given.
+"""
+
+import sys
+from types import FrameType
+
+_RUNNERS = frozenset({"BaseTool.run", "BaseTool.arun"})
+_DEEPEST = 10
+
+
+def running_tool() -> FrameType | None:
+    """Call from `on_tool_start`. The frame's locals hold `self` and `config`."""
+    frame: FrameType | None = sys._getframe(2)
+    for _ in range(_DEEPEST):
+        if frame is None or frame.f_code.co_qualname in _RUNNERS:
+            return frame
+        frame = frame.f_back
+    return None
+
+
+def handled_an_error(frame: FrameType) -> bool:
+    """Called with plain arguments, a tool returns a handled error as bare text that looks like a result."""
+    return frame.f_locals.get("status") == "error"

@@ -1,0 +1,81 @@
+"""Notices every run of a tool that some cache is `invalidated_by`, whether or not that tool is wrapped."""
+
+import asyncio
+from collections.abc import Collection
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+from uuid import UUID
+from weakref import WeakSet
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.tracers.context import register_configure_hook
+
+from langchain_toolmemory.agent.handler import current_config, memory_for
+from langchain_toolmemory.agent.peek import running_tool
+from langchain_toolmemory.core.twins import on_event_loop
+from langchain_toolmemory.memory import ToolMemory
+from langchain_toolmemory.parts import Parts
+
+
+class _Watcher(BaseCallbackHandler):
+    run_inline = True
+    ignore_chain = ignore_llm = ignore_chat_model = ignore_retriever = ignore_retry = ignore_custom_event = (
+        True
+    )
+
+    def __init__(self) -> None:
+        self.watched: WeakSet[Parts] = WeakSet()
+        self.names: set[str] = set()
+        self.unbound: set[str] = set()
+        """Writers declared with `memory=None`: they concern whichever memory the writing run has."""
+        self._writing: dict[UUID, tuple[str, set[Parts]]] = {}
+
+    def on_tool_start(
+        self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any
+    ) -> None:
+        if (name := (serialized or {}).get("name")) not in self.names:
+            return
+        concerned = {parts for parts in list(self.watched) if name in parts.results.writers}
+        if name in self.unbound:
+            frame = running_tool()
+            concerned.add(
+                memory_for(None, current_config(), frame and frame.f_locals.get("callback_manager")).parts
+            )
+        self._writing[run_id] = name, concerned
+
+    @property
+    def on_tool_end(self) -> Any:
+        # LangChain awaits a coroutine function and calls any other; the event loop must not wait for the store.
+        return self._aannounce if self._writing and on_event_loop() else self._announce
+
+    on_tool_error = on_tool_end
+
+    def _announce(self, _: object, *, run_id: UUID, **kwargs: Any) -> None:
+        name, concerned = self._writing.pop(run_id, ("", ()))
+        for parts in concerned:
+            parts.results.note_write(name)
+
+    async def _aannounce(self, _: object, *, run_id: UUID, **kwargs: Any) -> None:
+        if run_id in self._writing:
+            await asyncio.to_thread(self._announce, None, run_id=run_id)
+
+
+@cache
+def _watcher() -> _Watcher:
+    watcher = _Watcher()
+    register_configure_hook(ContextVar("toolmemory_writes", default=watcher), inheritable=False)
+    return watcher
+
+
+def watch_writers(names: Collection[str], memory: ToolMemory | None) -> None:
+    _watcher().names.update(names)
+    if memory is None:
+        _watcher().unbound.update(names)
+    else:
+        watch_for(memory.parts, names)
+
+
+def watch_for(parts: Parts, names: Collection[str]) -> None:
+    parts.results.writers.update(names)
+    _watcher().watched.add(parts)

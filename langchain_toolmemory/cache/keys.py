@@ -1,0 +1,63 @@
+"""Exact keys. Two values get one key only if they are equal and of the same types throughout."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+MAX_VALUES = 200_000
+MAX_DEPTH = 64
+
+_LITERALS = frozenset({str, int, float, bool, bytes, type(None)})
+_EXACT_REPR = frozenset({Decimal, UUID, date, datetime, time, timedelta})
+
+
+class UnkeyableError(Exception):
+    """A value's state cannot be read exactly, or there is too much of it."""
+
+
+def digest(*parts: object) -> bytes:
+    try:
+        return hashlib.sha256(_spelled(parts, 0, [MAX_VALUES]).encode()).digest()
+    except ValueError as error:  # an integer too long to spell
+        raise UnkeyableError from error
+
+
+def _spelled(value: Any, depth: int, budget: list[int]) -> str:
+    kind = type(value)
+    if kind in _LITERALS or kind in _EXACT_REPR or isinstance(value, PurePath):
+        return repr(value)
+    if isinstance(value, Enum):
+        return f"{_class_name(kind)}.{value.name}={_spelled(value.value, depth + 1, budget)}"
+    if kind not in (dict, list, tuple, set, frozenset):
+        return _class_name(kind) + _spelled(_fields(value), depth + 1, budget)
+    budget[0] -= len(value)
+    if budget[0] < 0 or depth > MAX_DEPTH:
+        raise UnkeyableError
+    if kind is dict:
+        parts = [
+            f"{_spelled(key, depth + 1, budget)}:{_spelled(item, depth + 1, budget)}"
+            for key, item in value.items()
+        ]
+    else:
+        parts = [_spelled(item, depth + 1, budget) for item in value]
+    return f"{kind.__name__}({','.join(parts if kind in (list, tuple) else sorted(parts))})"
+
+
+def _fields(value: Any) -> Mapping[str, Any]:
+    if hasattr(type(value), "model_fields"):
+        return {**dict(value), **(value.__pydantic_private__ or {})}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)} | getattr(
+            value, "__dict__", {}
+        )
+    raise UnkeyableError
+
+
+def _class_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"

@@ -1,0 +1,1 @@
+"""The `toolmemory` command and the HTML report."""

@@ -1,0 +1,1 @@
+"""Work across all that is stored: pruning, erasing, dumps, imports and advice."""

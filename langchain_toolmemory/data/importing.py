@@ -1,0 +1,171 @@
+"""Warms a memory from a file, a list of messages or a checkpointer.
+
+The source is read twice: once to check it, so that nothing is written from a broken one, and once to write.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from langchain_toolmemory.core.definition import Definition, define
+from langchain_toolmemory.core.errors import IncompatibleStoreError, InputError
+from langchain_toolmemory.core.identity import identity_of, label
+from langchain_toolmemory.core.records import Status, ToolKey
+from langchain_toolmemory.core.trail import Trails
+from langchain_toolmemory.data.dump import TAG, VERSION, CallLine, DumpLine, Header
+from langchain_toolmemory.data.foreign import ForeignCall, calls_in, is_message
+from langchain_toolmemory.data.loading import Loader
+from langchain_toolmemory.data.reading import read_values
+from langchain_toolmemory.data.retention import ROOM_FOR_AGENTS
+from langchain_toolmemory.parts import Parts
+from langchain_toolmemory.store.log import Entry
+
+_BATCH = 1000
+
+Progress = Callable[[float], None]
+
+
+class Imported(Struct, frozen=True):
+    calls: int
+    facts: int
+    already_present: int
+
+
+def import_from(parts: Parts, source: Any, *, caller: object, origin: str, on_progress: Progress) -> Imported:
+    values = _opener(source)
+    try:
+        for _ in _items(values(lambda done: on_progress(0.3 * done))):
+            pass
+    except InputError as error:
+        name = f"{source}: " if isinstance(source, str | os.PathLike) else ""
+        raise InputError(f"{name}{error} Nothing was imported.") from None
+
+    loader, converter = Loader(parts), _Converter(parts, caller, origin)
+    for kind, items in groupby(_items(values(lambda done: on_progress(0.3 + 0.7 * done))), key=type):
+        while batch := list(islice(items, _BATCH)):
+            if kind in (ForeignCall, CallLine):
+                loader.add_calls([converter.entry(item) for item in batch])
+            else:
+                loader.restore(batch)
+            time.sleep(ROOM_FOR_AGENTS)
+    loader.publish()
+    on_progress(1.0)
+    return Imported(loader.calls, loader.facts, loader.already_present)
+
+
+def _opener(source: Any) -> Callable[[Progress], Iterable[tuple[int, Any]]]:
+    if isinstance(source, str | os.PathLike):
+        if Path(source).exists() and not Path(source).is_file():
+            raise InputError(f"{source} is not a file. It is read twice, so it cannot be a folder or a pipe.")
+        return lambda on_progress: read_values(Path(source), on_progress)
+    if hasattr(source, "get_tuple"):
+        return lambda _: enumerate(_threads_of(source), 1)
+    if not isinstance(source, Iterable):
+        raise InputError(
+            f"Import takes a file, messages, records or a checkpointer, not {type(source).__name__}."
+        )
+    values = [source] if isinstance(source, Mapping) else list(source)
+    return lambda _: enumerate(values, 1)
+
+
+def _threads_of(checkpointer: Any) -> Iterator[dict[str, Any]]:
+    users: dict[tuple[str, str], Any] = {}
+    for saved in checkpointer.list(None):
+        where = saved.config["configurable"]
+        key = where["thread_id"], where.get("checkpoint_ns", "")
+        users[key] = users.get(key) or saved.metadata.get("user_id")
+    for (thread_id, namespace), user in users.items():
+        latest = checkpointer.get_tuple(
+            {"configurable": {"thread_id": thread_id, "checkpoint_ns": namespace}}
+        )
+        messages = latest.checkpoint["channel_values"].get("messages")
+        if isinstance(messages, list):
+            yield {
+                "thread_id": thread_id,
+                "user_id": user,
+                "timestamp": latest.checkpoint["ts"],
+                "messages": messages,
+            }
+
+
+def _items(values: Iterable[tuple[int, Any]]) -> Iterator[ForeignCall | DumpLine]:
+    for loose, run in groupby(_flattened(values), key=lambda pair: is_message(pair[1])):
+        if loose:  # messages outside any conversation make one together
+            numbers, messages = zip(*run, strict=True)
+            run = iter([(numbers[0], {"messages": messages})])
+        for number, value in run:
+            try:
+                yield from (
+                    [_dump_line(value)] if isinstance(value, Mapping) and TAG in value else calls_in(value)
+                )
+            except (InputError, msgspec.ValidationError, RecursionError) as error:
+                raise InputError(f"Line {number}: {error}.") from None
+
+
+def _flattened(values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    for number, value in values:
+        if not isinstance(value, list):
+            yield number, value
+        elif value and is_message(value[0]):
+            yield number, {"messages": value}
+        else:
+            yield from ((number, {"messages": item} if isinstance(item, list) else item) for item in value)
+
+
+def _dump_line(value: Mapping[str, Any]) -> DumpLine:
+    line: DumpLine = msgspec.convert(value, DumpLine)
+    if isinstance(line, Header) and line.version > VERSION:
+        raise IncompatibleStoreError(
+            f"The dump has format version {line.version}, from a newer release; this one reads up to version "
+            f"{VERSION}. Nothing was imported. Upgrade langchain-toolmemory."
+        )
+    return line
+
+
+class _Converter:
+    """Sends a foreign call through the recorder, so that it is masked and judged like a live one."""
+
+    def __init__(self, parts: Parts, caller: object, origin: str) -> None:
+        self._parts, self._caller, self._origin = parts, caller, origin
+        self._trails, self._began = Trails(), time.time()
+        self._definitions: dict[str, tuple[Mapping[str, Any], Definition]] = {}
+
+    def entry(self, found: Any) -> Entry:
+        if isinstance(found, CallLine):
+            return Entry(found.call)
+        recorder = self._parts.recorder
+        draft = recorder.start(
+            ToolKey(label(found.tool), self._origin),
+            found.args,
+            identity_of(found.caller if self._caller is None else self._caller, found.thread_id),
+            request=found.request,
+            metadata=found.metadata,
+            definition=self._definition(found),
+            started_at=found.at or self._began,
+        )
+        call = draft.call
+        call.id = self._parts.db.hash(found.fingerprint + f"{self._caller} {self._origin}".encode(), 12)
+        call.duration, call.score = found.duration, found.score
+        call.scored_by = None if found.score is None else "judge"
+        if not draft.shape_only:
+            call.summary, call.evaluation = (
+                text and draft.previewer.text(text) for text in (found.summary, found.evaluation)
+            )
+        status: Status | None = "success" if found.succeeded else None
+        return recorder.finish(
+            draft, found.output, found.error, status=status, tokens=found.tokens, trails=self._trails
+        )
+
+    def _definition(self, found: ForeignCall) -> Definition | None:
+        given = found.specification
+        if not given or not isinstance(schema := given.get("parameters"), dict):
+            return None
+        if found.tool not in self._definitions or self._definitions[found.tool][0] != given:
+            self._definitions[found.tool] = given, define(str(given.get("description") or ""), schema)
+        return self._definitions[found.tool][1]

@@ -1,0 +1,1 @@
+"""Durable facts: what users tell agents, and what agents learn."""

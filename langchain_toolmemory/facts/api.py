@@ -1,0 +1,306 @@
+"""`memory.facts`. Every method takes the caller from the host, and reaches no other caller's facts."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, NamedTuple
+
+from sqlalchemy import or_, select
+
+from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.core.identity import CallerName, caller_named
+from langchain_toolmemory.core.messages import transcript
+from langchain_toolmemory.core.records import checked_count, checked_fraction
+from langchain_toolmemory.core.redaction import masked, storable
+from langchain_toolmemory.core.twins import twin
+from langchain_toolmemory.facts.fact import (
+    MAX_CONTENT,
+    MAX_LABEL,
+    USER,
+    EditResult,
+    Fact,
+    RememberResult,
+    checked_tags,
+    checked_text,
+    expiry,
+    new_fact_id,
+)
+from langchain_toolmemory.facts.finder import Filter, Finder
+from langchain_toolmemory.facts.keeper import Keeper
+from langchain_toolmemory.facts.policy import Policy
+from langchain_toolmemory.facts.rows import Rows, stored_of
+from langchain_toolmemory.model import Model
+from langchain_toolmemory.search.embedder import Embedder, query_for
+from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.recorder import CHARACTERS_PER_TOKEN
+from langchain_toolmemory.store.schema import facts
+
+MAX_CONVERSATION = 1_000_000
+
+_RERANKED = 30
+
+Names = str | Collection[str]
+Reranker = Callable[[str, list[str]], Sequence[float]]
+
+
+class SearchResult(NamedTuple):
+    summary: str
+    ids: list[str]
+
+
+class Facts:
+    def __init__(
+        self,
+        db: Database,
+        rows: Rows,
+        finder: Finder,
+        keeper: Keeper,
+        policy: Policy,
+        *,
+        embedder: Embedder | None,
+        reranker: Reranker | None,
+        model: Model | None,
+        around_forgetting: tuple[Callable[[], None], Callable[[], None]],
+    ) -> None:
+        self._db, self._rows, self._finder, self._keeper, self._policy = db, rows, finder, keeper, policy
+        self._embedder, self._reranker, self._model = embedder, reranker, model
+        self._before_forgetting, self._after_forgetting = around_forgetting
+
+    def remember(
+        self,
+        content: str,
+        *,
+        caller: CallerName,
+        project: str | None = None,
+        key: str | None = None,
+        owner: str = USER,
+        category: str = "general",
+        tags: Iterable[str] = (),
+        importance: float = 0.5,
+        ttl_days: float | None = None,
+        source: str | None = None,
+        request: str | None = None,
+    ) -> RememberResult:
+        """Stores one fact. `request` is the message that it came from, for `forget` to remove from the log."""
+        now = datetime.now(UTC)
+        labels = {"project": project, "key": key, "source": source}
+        fact = Fact(
+            id=new_fact_id(now),
+            owner=checked_text(owner, "owner"),
+            created_at=now,
+            updated_at=now,
+            **_checked(
+                content=content or "", category=category, tags=tags, importance=importance, ttl_days=ttl_days
+            ),
+            **_checked(**{name: value or None for name, value in labels.items()}),
+        )
+        same = partial(_reading().same_statement, self._model) if self._model else None
+        return self._keeper.remember(caller_named(caller), fact, request, same)
+
+    def recall(
+        self,
+        query: str,
+        *,
+        caller: CallerName,
+        project: str | None = None,
+        k: int = 5,
+        owner: Names = USER,
+        category: Names = (),
+        tags: Names = (),
+        max_tokens: int = 2000,
+    ) -> list[Fact]:
+        """The most relevant facts, global ones and the project's. Nothing, if nothing is related."""
+        shelves, k = self._rows.shelves(caller_named(caller)), checked_count(k, "k")
+        wanted, query = (
+            Filter(_names(owner), project or None, _names(category), _names(tags)),
+            storable(query),
+        )
+        if not query.strip() or not k:
+            return []
+        hits = self._finder.find(
+            query_for(query, self._embedder), shelves, wanted, max(k, _RERANKED) if self._reranker else k
+        )
+        found = [fact for fact, _ in hits]
+        if self._reranker and len(found) > 1:
+            scores = self._reranker(query, [fact.content for fact in found])
+            found = [fact for fact, _ in sorted(zip(found, scores, strict=True), key=lambda pair: -pair[1])]
+        kept, room = [], max_tokens * CHARACTERS_PER_TOKEN
+        for fact in found[:k]:
+            if len(fact.content) <= room:
+                kept.append(fact)
+                room -= len(fact.content)
+        return kept
+
+    def browse(
+        self,
+        *,
+        caller: CallerName,
+        project: str | None = None,
+        owner: Names | None = None,
+        category: Names = (),
+        limit: int = 50,
+    ) -> list[Fact]:
+        """Facts in some or all categories, of some or all owners, newest update first."""
+        where = self._in_view(caller, project, owner) + (
+            [facts.c.category.in_(_names(category))] if category else []
+        )
+        query = (
+            select(facts)
+            .where(*where)
+            .order_by(facts.c.updated_at.desc())
+            .limit(checked_count(limit, "limit"))
+        )
+        with self._db.read() as connection:
+            return [stored_of(row).fact for row in connection.execute(query)]
+
+    def categories(
+        self, *, caller: CallerName, project: str | None = None, owner: Names | None = None
+    ) -> dict[str, int]:
+        with self._db.read() as connection:
+            return self._rows.counts(connection, facts.c.category, self._in_view(caller, project, owner))
+
+    def projects(self, *, caller: CallerName) -> dict[str, int]:
+        with self._db.read() as connection:
+            return self._rows.counts(connection, facts.c.project, self._rows.live(caller_named(caller)))
+
+    def history(self, fact_id: str, *, caller: CallerName) -> list[Fact]:
+        """The fact and the others that have held its key, oldest first."""
+        return self._keeper.history(caller_named(caller), fact_id)
+
+    def update(
+        self,
+        fact_id: str,
+        *,
+        caller: CallerName,
+        content: str | None = None,
+        category: str | None = None,
+        tags: Iterable[str] | None = None,
+        importance: float | None = None,
+        ttl_days: float | None = None,
+        owner: Names | None = None,
+        request: str | None = None,
+    ) -> EditResult:
+        """Changes the given fields. Another caller's id gets the same answer as one that does not exist."""
+        changes = _checked(
+            content=content, category=category, tags=tags, importance=importance, ttl_days=ttl_days
+        )
+        return self._keeper.update(
+            caller_named(caller), fact_id, None if owner is None else _names(owner), changes, request
+        )
+
+    def forget(self, fact_id: str, *, caller: CallerName) -> bool:
+        """Deletes the fact, its history, its vector and its copies in the log. Returns whether it existed."""
+        return self.forget_many([fact_id], caller=caller)[0].action == "deleted"
+
+    def forget_many(
+        self,
+        ids: Sequence[str],
+        *,
+        caller: CallerName,
+        owner: Names | None = None,
+        request: str | None = None,
+    ) -> list[EditResult]:
+        self._before_forgetting()
+        results = self._keeper.forget(
+            caller_named(caller), ids, None if owner is None else _names(owner), request
+        )
+        self._after_forgetting()
+        return results
+
+    def ingest_conversation(
+        self,
+        conversation: str | Sequence[Any],
+        *,
+        caller: CallerName,
+        project: str | None = None,
+        request: str | None = None,
+    ) -> list[RememberResult]:
+        """Has the model pick the durable facts out of a text or a list of messages, and remembers each."""
+        text = storable(conversation if isinstance(conversation, str) else transcript(conversation))
+        if len(text) > MAX_CONVERSATION:
+            raise InputError(
+                f"A conversation has at most {MAX_CONVERSATION:,} characters; this has {len(text):,}."
+            )
+        found = _reading().extract(
+            self._needs_model("ingest_conversation"), masked(text, self._policy.scanner.find(text))
+        )
+        return [
+            self.remember(
+                item.content[:MAX_CONTENT],
+                caller=caller,
+                project=project,
+                key=(item.key or "").strip()[:MAX_LABEL],
+                category=item.category.strip()[:MAX_LABEL] or "general",
+                importance=min(max(item.importance, 0), 1),
+                source="ingest_conversation",
+                request=request,
+            )
+            for item in found
+            if item.content.strip()
+        ]
+
+    def search(
+        self, question: str, *, caller: CallerName, project: str | None = None, owner: Names = USER
+    ) -> SearchResult:
+        """Has the model explore the facts, read-only and for a few steps, and return a short summary."""
+        view: dict[str, Any] = {"caller": caller, "project": project, "owner": owner}
+        return SearchResult(
+            *_reading().explore(
+                self._needs_model("search"),
+                masked(question := storable(question), self._policy.scanner.find(question)),
+                self.categories(**view),
+                partial(self.recall, k=10, **view),
+                lambda names: self.browse(category=names, limit=30, **view),
+            )
+        )
+
+    aremember = twin(remember)
+    arecall = twin(recall)
+    abrowse = twin(browse)
+    acategories = twin(categories)
+    aprojects = twin(projects)
+    ahistory = twin(history)
+    aupdate = twin(update)
+    aforget = twin(forget)
+    aforget_many = twin(forget_many)
+    aingest_conversation = twin(ingest_conversation)
+    asearch = twin(search)
+
+    def _in_view(self, caller: CallerName, project: str | None, owner: Names | None) -> list[Any]:
+        owned = [] if owner is None else [facts.c.owner.in_(_names(owner))]
+        return [
+            *self._rows.live(caller_named(caller)),
+            or_(facts.c.project.is_(None), facts.c.project == project),
+            *owned,
+        ]
+
+    def _needs_model(self, what: str) -> Model:
+        if self._model is None:
+            raise InputError(f"{what} needs a model. Pass one as ToolMemory(model=...).")
+        return self._model
+
+
+def _reading() -> Any:
+    from langchain_toolmemory.facts import reading  # pydantic is slow to import, for a command
+
+    return reading
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return tuple(map(storable, [names] if isinstance(names, str) else names))
+
+
+def _checked(**given: Any) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in given.items():
+        if value is None:
+            continue
+        if name == "tags":
+            fields[name] = checked_tags(value)
+        elif name == "importance":
+            fields[name] = checked_fraction(value, name)
+        elif name == "ttl_days":
+            fields["expires_at"] = expiry(value)
+        else:
+            fields[name] = checked_text(value, name, MAX_CONTENT if name == "content" else MAX_LABEL)
+    return fields

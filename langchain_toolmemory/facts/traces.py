@@ -1,0 +1,66 @@
+"""Removes what a forgotten fact left outside its own row: in the call log, in vectors and in threads' notes."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from langchain_toolmemory.core.hashing import keyed
+from langchain_toolmemory.core.records import CallRecord
+from langchain_toolmemory.facts.fact import Fact, statement
+from langchain_toolmemory.facts.rows import SHARED, Stored
+from langchain_toolmemory.store.counters import SCRUBS, advance
+from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.log import Log
+from langchain_toolmemory.store.schema import calls, thread_notes, vectors
+
+FORGOTTEN = "[forgotten]"
+
+
+def request_hash(fact_id: str, logged_request: str) -> str:
+    return keyed(fact_id.encode(), logged_request, 12)
+
+
+def remove_traces(
+    db: Database, log: Log, connection: Connection, caller: str, gone: Sequence[Stored], request: str | None
+) -> set[str]:
+    """`request` is the one that asked to forget, which tends to repeat the fact. Returns the requests removed."""
+    facts = [stored.fact for stored in gone]
+    wording = "|".join(r"\s+".join(map(re.escape, statement(fact.content).split())) for fact in facts)
+    quotes = re.compile(rf"(?<![a-z0-9])(?:{wording})(?![a-z0-9])", re.IGNORECASE)
+    callers = {caller, *(stored.caller for stored in gone)}
+    removed = {request} if request else set()
+    for page in log.pages(log.matching(calls.c.caller.in_(callers)), connection):
+        requests = {call.request for call in page if call.request}
+        removed |= {text for text in requests if quotes.search(text) or _led_to(text, facts)}
+        changed = [(call, _without(call, quotes, removed)) for call in page]
+        log.rewrite(connection, [clean for call, clean in changed if clean != call])
+    texts = [db.hash(text) for text in (*removed, *(fact.content for fact in facts))]
+    db.delete(connection, vectors, vectors.c.caller.in_(callers), vectors.c.text_hash.in_(texts))
+    everyone = any(stored.shelf == SHARED for stored in gone)
+    db.delete(connection, thread_notes, *([] if everyone else [thread_notes.c.caller == caller]))
+    advance(db, connection, SCRUBS)
+    return removed
+
+
+def _led_to(request: str, facts: Sequence[Fact]) -> bool:
+    return any(request_hash(fact.id, request) in fact.requests for fact in facts if fact.requests)
+
+
+def _without(call: CallRecord, quotes: re.Pattern[str], requests: set[str]) -> CallRecord:
+    def clean(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: clean(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(clean, value))
+        if isinstance(value, str):
+            return FORGOTTEN if value in requests else quotes.sub(FORGOTTEN, value)
+        return value
+
+    fields = ("args", "original_args", "output", "error", "metadata", "summary", "evaluation")
+    cleaned = replace(call, **{name: clean(getattr(call, name)) for name in fields})
+    if call.request in requests or cleaned != call:
+        cleaned.summary = cleaned.evaluation = None  # the judge's words may be a paraphrase
+    return replace(cleaned, request=None) if call.request in requests else cleaned

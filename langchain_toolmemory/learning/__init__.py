@@ -1,0 +1,1 @@
+"""What the log teaches: statistics, kinds of failure, argument rules, guidelines and the choice of tool."""

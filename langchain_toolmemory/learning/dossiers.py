@@ -1,0 +1,153 @@
+"""Each tool's row: its totals, evidence and rules, and the versions of its guideline.
+
+A change to rules or guidelines gets the workspace's next edition number. Workers poll that number, and a
+thread holds on to one.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, Row, bindparam, select
+
+from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.core.identity import label
+from langchain_toolmemory.core.records import ToolKey, new_id
+from langchain_toolmemory.learning.evidence import Evidence
+from langchain_toolmemory.learning.guideline import Guideline
+from langchain_toolmemory.learning.rules import Rule
+from langchain_toolmemory.learning.totals import Totals
+from langchain_toolmemory.store.counters import advance
+from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.schema import guidelines, tools
+
+EDITION = "edition"
+RECALLED = "recalled"
+"""The edition of the last rollback or erasure. No thread stays on an earlier one."""
+
+decode_rules = msgspec.json.Decoder(list[Rule]).decode
+decode_totals = msgspec.json.Decoder(Totals).decode
+decode_guideline = msgspec.json.Decoder(Guideline).decode
+_decode_evidence = msgspec.json.Decoder(Evidence).decode
+
+
+def as_text(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+class Dossier(Struct):
+    key: ToolKey
+    totals: Totals = msgspec.field(default_factory=Totals)
+    pruned: Totals = msgspec.field(default_factory=Totals)
+    """The part of `totals` whose calls have left the log."""
+    evidence: Evidence = msgspec.field(default_factory=Evidence)
+    rules: list[Rule] = []
+    guideline: Guideline | None = None
+    edition: int = 0
+    review_at: float | None = None
+    rules_changed: bool = False
+    published: bool = False
+
+
+class Dossiers:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        current = (
+            (guidelines.c.workspace == tools.c.workspace)
+            & (guidelines.c.tool == tools.c.tool)
+            & (guidelines.c.origin == tools.c.origin)
+            & guidelines.c.replaced_in.is_(None)
+        )
+        self._all = select(tools, guidelines.c.body).outerjoin(guidelines, current).where(db.mine(tools))
+        self._named = self._all.where(tools.c.tool.in_(bindparam("names", expanding=True)))
+        self._origins = select(tools.c.origin).where(db.mine(tools), tools.c.tool == bindparam("name"))
+
+    def resolve(self, connection: Connection, tool: str, origin: str | None) -> ToolKey:
+        """With no origin given: the plain tool of that name, or else the only one."""
+        if not isinstance(tool, str) or not tool:
+            raise InputError(f"Name the tool with a string, not {tool!r}.")
+        if origin is not None:
+            return ToolKey(label(tool), label(origin))
+        origins = sorted(connection.scalars(self._origins, {"name": label(tool)}))
+        if len(origins) > 1 and origins[0]:
+            raise InputError(f"Several tools are named {tool}. Pass origin= one of: {', '.join(origins)}.")
+        return ToolKey(label(tool), origins[0] if origins else "")
+
+    def every(self, connection: Connection) -> list[Dossier]:
+        return sorted(map(_dossier, connection.execute(self._all)), key=lambda dossier: dossier.key)
+
+    def load(self, connection: Connection, keys: Collection[ToolKey]) -> dict[ToolKey, Dossier]:
+        rows = connection.execute(self._named, {"names": list({key.name for key in keys})})
+        found = {ToolKey(row.tool, row.origin): row for row in rows}
+        return {key: _dossier(found[key]) if key in found else Dossier(key) for key in keys}
+
+    def one(self, connection: Connection, tool: str, origin: str | None) -> Dossier:
+        key = self.resolve(connection, tool, origin)
+        return self.load(connection, [key])[key]
+
+    @contextmanager
+    def editing(self, connection: Connection, keys: Collection[ToolKey]) -> Iterator[dict[ToolKey, Dossier]]:
+        """Other workers wait for these tools until the transaction ends, so no update is lost."""
+        self._db.lock(connection, "tools", [key.name for key in keys])
+        dossiers = self.load(connection, keys)
+        yield dossiers
+        self._save(connection, dossiers.values())
+
+    def history(self, connection: Connection, key: ToolKey) -> list[Guideline]:
+        query = select(guidelines.c.body).where(self._db.mine(guidelines, tool=key.name, origin=key.origin))
+        return [decode_guideline(body) for body in connection.scalars(query.order_by(guidelines.c.version))]
+
+    def rewrite(self, connection: Connection, guideline: Guideline) -> None:
+        which = self._db.mine(
+            guidelines, tool=guideline.tool, origin=guideline.origin, version=guideline.version
+        )
+        connection.execute(guidelines.update().where(which).values(body=as_text(guideline)))
+
+    def append(self, connection: Connection, guideline: Guideline, edition: int) -> None:
+        key = {"tool": guideline.tool, "origin": guideline.origin}
+        current = self._db.mine(guidelines, **key) & guidelines.c.replaced_in.is_(None)
+        connection.execute(guidelines.update().where(current).values(replaced_in=edition))
+        row = {**key, "version": guideline.version, "edition": edition, "replaced_in": None}
+        self._db.upsert(connection, guidelines, [{**row, "body": as_text(guideline)}])
+
+    def recall_editions(self, connection: Connection) -> None:
+        """Moves every thread on to the current guidelines."""
+        edition = advance(self._db, connection, EDITION)
+        advance(self._db, connection, RECALLED, edition - advance(self._db, connection, RECALLED, 0))
+
+    def _save(self, connection: Connection, dossiers: Iterable[Dossier]) -> None:
+        rows, edition, revision = [], 0, new_id()
+        for dossier in dossiers:
+            if dossier.rules_changed or dossier.published:
+                dossier.edition = edition = edition or advance(self._db, connection, EDITION)
+            if dossier.published and dossier.guideline:
+                self.append(connection, dossier.guideline, edition)
+            rows.append(
+                {
+                    "tool": dossier.key.name,
+                    "origin": dossier.key.origin,
+                    "totals": as_text(dossier.totals),
+                    "pruned": as_text(dossier.pruned),
+                    "knowledge": as_text(dossier.evidence),
+                    "rules": as_text(dossier.rules),
+                    "edition": dossier.edition,
+                    "revision": revision,
+                    "review_at": dossier.review_at,
+                }
+            )
+        self._db.upsert(connection, tools, rows)
+
+
+def _dossier(row: Row[Any]) -> Dossier:
+    return Dossier(
+        ToolKey(row.tool, row.origin),
+        decode_totals(row.totals),
+        decode_totals(row.pruned),
+        _decode_evidence(row.knowledge),
+        decode_rules(row.rules),
+        decode_guideline(row.body) if row.body else None,
+        row.edition,
+        row.review_at,
+    )

@@ -1,0 +1,174 @@
+"""Folds calls into each tool's dossier, and publishes a guideline when what it would say has changed.
+
+This runs in the transaction that logs the calls. There is no cursor to fall behind, so each call is counted
+exactly once, in whatever order workers commit.
+"""
+
+import time
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from langchain_toolmemory.core.clock import to_datetime
+from langchain_toolmemory.core.definition import Definition
+from langchain_toolmemory.core.records import CallRecord, ToolKey
+from langchain_toolmemory.learning.dossiers import Dossier, Dossiers
+from langchain_toolmemory.learning.evidence import Evidence, note_call, note_success, values_of
+from langchain_toolmemory.learning.failures import category_of
+from langchain_toolmemory.learning.guideline import (
+    ENOUGH_CALLS,
+    Figures,
+    Guideline,
+    Line,
+    figure_lines,
+    figures_of,
+    quote_lines,
+    recent_outcomes,
+    rule_lines,
+)
+from langchain_toolmemory.learning.inference import infer_rules
+from langchain_toolmemory.learning.outages import CODES, FORGOTTEN_AFTER, SUCCESS
+from langchain_toolmemory.learning.rules import Rule
+from langchain_toolmemory.learning.suspicion import note_failure, note_retry
+from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.log import Entry, Log
+
+LEARNED = "learned"
+
+_CALLS_TO_REBUILD = 5000
+
+
+class Learner:
+    def __init__(self, db: Database, log: Log, *, trusting: bool, quote_errors: Collection[str]) -> None:
+        self._db, self._log = db, log
+        self.dossiers = Dossiers(db)
+        self.trusting, self._quote_errors = trusting, quote_errors
+
+    def learn(self, connection: Connection, entries: Sequence[Entry], *, publish: bool = True) -> bool:
+        """Returns whether there is a new edition."""
+        by_tool: dict[tuple[str, str], list[Entry]] = {}
+        for entry in entries:
+            by_tool.setdefault((entry.call.tool, entry.call.origin), []).append(entry)
+        with self.dossiers.editing(connection, [ToolKey(*key) for key in by_tool]) as dossiers:
+            for key, dossier in dossiers.items():
+                dossier.totals.add(entry.call for entry in by_tool[key])
+                if self._fold(dossier, by_tool[key]):
+                    self._reconsider(dossier)
+                if publish:
+                    self.review(dossier)
+        return any(dossier.published or dossier.rules_changed for dossier in dossiers.values())
+
+    def rescore(self, connection: Connection, scored: Sequence[CallRecord]) -> None:
+        """Stores new scores. Feedback outranks the judge, even if it arrived while the judge was thinking."""
+        with self.dossiers.editing(connection, {call.key for call in scored}) as dossiers:
+            for new in scored:
+                for old in self._log.fetch(connection, self._log.matching(id=new.id)):
+                    judged = new.scored_by == "judge"
+                    kept = old if judged and old.score is not None else new
+                    call = replace(
+                        old, score=kept.score, scored_by=None if kept.score is None else kept.scored_by
+                    )
+                    if judged and (old.args, old.output, old.request) == (new.args, new.output, new.request):
+                        call.summary, call.evaluation = new.summary, new.evaluation
+                    self._log.rewrite(connection, [call])
+                    dossiers[call.key].totals.add([old], -1).add([call])
+            for dossier in dossiers.values():
+                self.review(dossier)
+
+    def rebuild(self, connection: Connection, dossier: Dossier) -> None:
+        """Learns again from what is now in the log."""
+        dossier.evidence = Evidence(dossier.evidence.definition)
+        calls = self._log.executions(connection, dossier.key, _CALLS_TO_REBUILD)
+        self._fold(dossier, [Entry(call) for call in calls if call.schema in (None, dossier.evidence.schema)])
+        self._reconsider(dossier)
+
+    def review(
+        self, dossier: Dossier, *, now: bool = False, summary: list[Line] | None = None, author: str = LEARNED
+    ) -> None:
+        """Publishes if there is enough evidence, or if asked to `now`, and the text would differ."""
+        evidence, shown, moment = dossier.evidence, dossier.guideline, time.time()
+        fades_at = evidence.last_at + FORGOTTEN_AFTER
+        fading = recent_outcomes(evidence, moment) != recent_outcomes(evidence, fades_at + 1)
+        dossier.review_at = fades_at if fading else None
+        if (shown and shown.pinned) or set(evidence.outcomes) == {CODES["unknown_tool"]}:
+            return
+        lines = rule_lines(dossier.rules, trusting=self.trusting)
+        if not (now or shown or lines or evidence.calls >= ENOUGH_CALLS):
+            return
+        figures = figures_of(evidence, dossier.totals, shown.figures if shown else None, moment)
+        old = shown.lines if shown else []
+        lines = [*(line for line in old if line.kind == "note"), *lines, *figure_lines(evidence, figures)]
+        if (trusted := dossier.key.name in self._quote_errors) or self.trusting:
+            lines += quote_lines(evidence, figures, old, private=not trusted)
+        # A summary was written about the old parameters and failures, and goes when they do.
+        stale = evidence.summarized_at == 0 or _recovered(shown, figures)
+        lines += (
+            [line for line in old if line.kind == "summary" and not stale] if summary is None else summary
+        )
+        reshaped = shown and shown.schema not in (None, evidence.schema)
+        if reshaped or [line.text for line in lines] != [line.text for line in old]:
+            publish(dossier, lines, figures, author)
+
+    def caller_hash(self, caller: str) -> str:
+        return self._db.hash(caller, 6)
+
+    def _fold(self, dossier: Dossier, entries: Iterable[Entry]) -> bool:
+        evidence, news, last = dossier.evidence, False, None
+        for entry in entries:
+            call = entry.call
+            if entry.definition and entry.definition is not evidence.definition:
+                news |= _adopt(evidence, entry.definition)
+            if not call.counts:
+                continue
+            values, last = values_of(call.args, evidence.definition), call
+            if call.status == "success":
+                note_call(evidence, call, SUCCESS)
+                news |= note_success(evidence, call, values)
+                if call.retry:
+                    note_retry(evidence, call, call.retry, self._witness(call))
+                    news = True
+            else:
+                note_call(evidence, call, CODES[category := category_of(call)])
+                note_failure(evidence, call, values, category, self._witness(call))
+                news = True
+        if last:
+            evidence.last_at = max(evidence.last_at, last.started_at.timestamp())
+        return news
+
+    def _witness(self, call: CallRecord) -> str:
+        return self.caller_hash(call.caller or call.id)
+
+    def _reconsider(self, dossier: Dossier) -> None:
+        rules = infer_rules(dossier.evidence)
+        dossier.rules_changed |= list(map(_substance, rules)) != list(map(_substance, dossier.rules))
+        dossier.rules = rules
+
+
+def publish(
+    dossier: Dossier, lines: list[Line], figures: Figures | None, author: str, pinned: bool = False
+) -> None:
+    # One transaction makes one version, however often it changes its mind.
+    version = (dossier.guideline.version if dossier.guideline else 0) + (not dossier.published)
+    now, schema = to_datetime(time.time()), dossier.evidence.schema
+    dossier.guideline = Guideline(*dossier.key, version, now, author, lines, figures, pinned, schema)
+    dossier.published = True
+
+
+def _adopt(evidence: Evidence, definition: Definition) -> bool:
+    old, evidence.definition = evidence.definition, definition
+    if old and old.schema != definition.schema:
+        evidence.successes, evidence.worked, evidence.suspects, evidence.preceded_by = 0, {}, {}, {}
+        evidence.summarized_at = 0
+    return old is None or old.schema != definition.schema
+
+
+def _recovered(shown: Guideline | None, figures: Figures | None) -> bool:
+    return bool(shown and shown.figures and (figures is None or figures.rate > shown.figures.rate + 0.2))
+
+
+def _substance(rule: Rule) -> Rule:
+    callers = ["enough"] * 3 if rule.corroborated else rule.callers
+    return replace(
+        rule, failures=min(rule.failures, 2), successes=0, calls=[], callers=callers, failure_kind=""
+    )

@@ -1,0 +1,71 @@
+"""Rewrites a call into the form that works, only where its meaning cannot change."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from langchain_toolmemory.core.definition import MAX_PATH_DEPTH, child_path
+from langchain_toolmemory.learning.evidence import values_of
+from langchain_toolmemory.learning.formats import is_date, rewritten_date
+from langchain_toolmemory.learning.rules import Rule, offends
+
+_PAIRS_TO_RENAME = 2
+_MAY_BE_SEVERAL = re.compile(r"[,;|\n，、]| and |^\s*[\[({]|^\s*$")
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,14}")
+
+
+def repaired(args: dict[str, Any], rules: Iterable[Rule]) -> tuple[dict[str, Any], list[Rule]]:
+    """A copy of the arguments, and the rules that changed it."""
+    by_path: dict[str, list[Rule]] = {}
+    for rule in rules:
+        if rule.failures and rule.kind in ("rename", "type", "format"):
+            by_path.setdefault(rule.parameter, []).append(rule)
+    applied: list[Rule] = []
+
+    def visit(value: Any, path: str, depth: int) -> Any:
+        for rule in by_path.get(path, ()):
+            if rule.kind != "rename" and (fixed := _converted(value, rule)) is not None:
+                value = fixed
+                applied.append(rule)
+        if depth < MAX_PATH_DEPTH and isinstance(value, list):
+            return [visit(item, f"{path}[]", depth + 1) for item in value]
+        if depth < MAX_PATH_DEPTH and isinstance(value, dict):
+            result: dict[str, Any] = {}
+            for key, item in value.items():
+                renames = [rule for rule in by_path.get(child_path(path, key), ()) if rule.kind == "rename"]
+                if len(renames) == 1 and renames[0].failures >= _PAIRS_TO_RENAME:
+                    [name] = renames[0].accepted
+                    if name not in value and name not in result:
+                        key = name
+                        applied.append(renames[0])
+                result[key] = visit(item, child_path(path, key), depth + 1)
+            return result
+        return value
+
+    result = visit(args, "", 0) if by_path else args
+    return result, list({id(rule): rule for rule in applied}.values())
+
+
+def _converted(value: Any, rule: Rule) -> Any:
+    accepted = [form for form in rule.accepted if form != "null"]
+    if len(accepted) != 1 or not offends(rule, values_of({"value": value}, None)[0]):
+        return None
+    [wanted] = accepted
+    if rule.kind == "format":
+        return rewritten_date(value, wanted) if is_date(wanted) else None
+    if isinstance(value, str) and wanted in ("array", "object"):
+        with suppress(ValueError, RecursionError):
+            parsed = msgspec.json.decode(value)
+            if isinstance(parsed, list if wanted == "array" else dict):
+                return parsed
+    if wanted == "array" and value is not None:
+        # "a, b" could be one item or two.
+        return None if isinstance(value, str) and _MAY_BE_SEVERAL.search(value) else [value]
+    if wanted == "integer" and isinstance(value, float) and value.is_integer():
+        return int(value)
+    if wanted in ("integer", "number") and isinstance(value, str) and _PLAIN_INTEGER.fullmatch(value):
+        return int(value)
+    return None

@@ -1,0 +1,171 @@
+"""Decides which tools are due a summary, and sees that one worker does each."""
+
+import time
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from langchain_toolmemory.core.clock import DAY
+from langchain_toolmemory.core.errors import logger
+from langchain_toolmemory.core.records import ToolKey
+from langchain_toolmemory.core.redaction import Scanner
+from langchain_toolmemory.learning.dossiers import Dossier
+from langchain_toolmemory.learning.evidence import Evidence
+from langchain_toolmemory.learning.guideline import ENOUGH_CALLS, Line
+from langchain_toolmemory.learning.learner import LEARNED, Learner
+from langchain_toolmemory.learning.outages import SUCCESS
+from langchain_toolmemory.model import TIMEOUT, Model, ModelError
+from langchain_toolmemory.store.counters import SCRUBS, lease, read_counter
+from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.log import Log
+from langchain_toolmemory.store.schema import tools
+
+RECENT = 30
+
+_LEASE = 2 * TIMEOUT
+_LONGEST_PAUSE = 900.0
+
+
+class Due(NamedTuple):
+    """A tool is due after this many new calls, or with any new call at this age or this drop in success."""
+
+    calls: int = 50
+    age: float = DAY
+    drop: float = 0.2
+
+    def holds(self, evidence: Evidence) -> bool:
+        new = evidence.calls - evidence.summarized_calls
+        if new <= 0 or evidence.summarized_rate is None:
+            return new >= min(self.calls, ENOUGH_CALLS)
+        fallen = (
+            new >= 5 and evidence.summarized_rate - _rate(evidence.outcomes[-min(new, RECENT) :]) >= self.drop
+        )
+        return new >= self.calls or fallen or time.time() - evidence.summarized_at >= self.age
+
+
+class Reviewer:
+    def __init__(
+        self, db: Database, log: Log, learner: Learner, model: Model | None, scanner: Scanner
+    ) -> None:
+        self._db, self._log, self._learner, self._model, self._scanner = db, log, learner, model, scanner
+        self._dossiers = learner.dossiers
+        self._pause = self._paused_until = 0.0
+
+    def summarize(
+        self, names: Collection[str] | None, due: Due | None, recent: int = RECENT
+    ) -> list[ToolKey]:
+        """With no `due`, all of them. Returns the tools that this worker summarised."""
+        self._judge(ripe_only=False)
+        return self._summarize(names, due, recent)
+
+    def work_in_background(self) -> None:
+        self._fade()
+        if self._model and time.monotonic() >= self._paused_until:
+            self._judge(ripe_only=True)
+            self._summarize(None, Due(), RECENT)
+
+    def _fade(self) -> None:
+        query = select(tools.c.tool, tools.c.origin).where(
+            self._db.mine(tools), tools.c.review_at < time.time()
+        )
+        with self._db.read() as connection:
+            keys = [ToolKey(*row) for row in connection.execute(query)]
+        if keys:
+            with self._db.write() as connection, self._dossiers.editing(connection, keys) as dossiers:
+                for dossier in dossiers.values():
+                    self._learner.review(dossier)
+
+    def _judge(self, *, ripe_only: bool) -> None:
+        if self._model is None:
+            return
+        from langchain_toolmemory.learning.judge import Judge  # pydantic is slow to import, for a command
+
+        judge = Judge(self._db, self._log, self._learner, self._model, self._scanner)
+        for caller in judge.waiting_callers(ripe_only=ripe_only):
+            with lease(self._db, f"judge {self._learner.caller_hash(caller or '')}", _LEASE) as held:
+                deadline = time.monotonic() + _LEASE - TIMEOUT
+                try:
+                    judge.judge(caller, lambda: held and time.monotonic() < deadline)  # noqa: B023
+                except ModelError as error:
+                    self._back_off(error)
+                    return
+
+    def _summarize(self, names: Collection[str] | None, due: Due | None, recent: int) -> list[ToolKey]:
+        with self._db.read() as connection:
+            dossiers = self._dossiers.every(connection)
+        chosen = [
+            dossier.key
+            for dossier in dossiers
+            if (names is None or dossier.key.name in names) and (due is None or due.holds(dossier.evidence))
+        ]
+        if self._model is None:  # nothing slow to do, so the tools' own lock is enough
+            return self._publish(dict.fromkeys(chosen), due)
+        done = []
+        for key in chosen:
+            with lease(self._db, f"summary {key}", _LEASE) as held:
+                done += self._write_summary(self._model, key, due, recent) if held else []
+        return done
+
+    def _write_summary(self, model: Model, key: ToolKey, due: Due | None, recent: int) -> list[ToolKey]:
+        from langchain_toolmemory.learning.summary import summary_lines
+
+        with self._db.read() as connection:
+            scrubs = read_counter(self._db, connection, SCRUBS)
+            dossier = self._dossiers.load(connection, [key])[key]
+            calls = self._log.executions(connection, key, recent)
+        if due and not due.holds(dossier.evidence):  # another worker has just done it
+            return []
+        if not calls or not _needs_writing(dossier):
+            return self._publish({key: None}, due)
+        try:
+            lines = summary_lines(model, self._scanner, dossier, calls, trusting=self._learner.trusting)
+        except ModelError as error:
+            self._back_off(error)
+            self._publish({key: None}, due, mark=False)
+            return []
+        self._pause = 0.0
+        return self._publish({key: lines or None}, None, scrubs=scrubs)
+
+    def _publish(
+        self,
+        summaries: dict[ToolKey, list[Line] | None],
+        due: Due | None,
+        *,
+        mark: bool = True,
+        scrubs: int | None = None,
+    ) -> list[ToolKey]:
+        if not summaries:
+            return []
+        with self._db.write() as connection, self._dossiers.editing(connection, summaries) as dossiers:
+            if scrubs not in (None, read_counter(self._db, connection, SCRUBS)):
+                return []  # the model may have read something that has since been erased
+            done = [key for key, dossier in dossiers.items() if due is None or due.holds(dossier.evidence)]
+            for key in done:
+                evidence, summary = dossiers[key].evidence, summaries[key]
+                self._learner.review(
+                    dossiers[key], now=True, summary=summary, author="model" if summary else LEARNED
+                )
+                if mark:
+                    evidence.summarized_calls, evidence.summarized_at = evidence.calls, time.time()
+                    evidence.summarized_rate = _rate(evidence.outcomes[-RECENT:])
+            return done
+
+    def _back_off(self, error: ModelError) -> None:
+        if not self._pause:
+            logger.warning("%s Guidelines keep their last good summary.", error)
+        self._pause = min(2 * self._pause or 30.0, _LONGEST_PAUSE)
+        self._paused_until = time.monotonic() + self._pause
+
+
+def _needs_writing(dossier: Dossier) -> bool:
+    evidence, shown = dossier.evidence, dossier.guideline
+    if shown and shown.pinned:
+        return False
+    return evidence.calls != evidence.summarized_calls or not (
+        shown and any(line.kind == "summary" for line in shown.lines)
+    )
+
+
+def _rate(outcomes: str) -> float:
+    return outcomes.count(SUCCESS) / len(outcomes) if outcomes else 1.0

@@ -1,0 +1,147 @@
+"""What each thread has been shown, so that it is shown the same again, by any worker.
+
+A thread holds one edition of the guidelines, and the note that went with each of its requests. Both are let
+go after an idle spell, by which time no provider has the prompt cached.
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from operator import itemgetter
+from typing import Any
+
+import xxhash
+from cachebox import LRUCache
+from sqlalchemy import Connection, bindparam, select, tuple_
+
+from langchain_toolmemory.core.clock import HOUR, MINUTE
+from langchain_toolmemory.core.errors import ToolMemoryError
+from langchain_toolmemory.core.identity import Identity
+from langchain_toolmemory.learning.shelf import Edition, Shelf
+from langchain_toolmemory.store.counters import SCRUBS, read_counter
+from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.log import Log
+from langchain_toolmemory.store.schema import thread_notes, threads
+from langchain_toolmemory.store.writer import Writer
+
+IDLE = HOUR
+
+_MAX_THREADS = 10_000
+_TOUCH_EVERY = 5 * MINUTE
+
+
+class Thread:
+    __slots__ = ("edition", "guidelines", "notes", "seen_at", "stored_at")
+
+    def __init__(self, edition: int, guidelines: Edition) -> None:
+        self.edition, self.guidelines = edition, guidelines
+        self.notes: dict[str, str] = {}
+        self.seen_at, self.stored_at = time.time(), 0.0
+
+
+class Threads:
+    def __init__(self, db: Database, log: Log, writer: Writer, shelf: Shelf, holdout: float) -> None:
+        self._db, self._log, self._writer, self._shelf, self._holdout = db, log, writer, shelf, holdout
+        self._known: LRUCache[Identity, Thread] = LRUCache(_MAX_THREADS)
+        self._swept_at = time.time()
+        self._stored = select(threads.c.edition, threads.c.seen_at).where(*self._which(threads))
+        self._notes = select(thread_notes.c.message, thread_notes.c.note).where(*self._which(thread_notes))
+
+    def guided(self, identity: Identity) -> bool | None:
+        """None when there is no experiment, or no thread to assign to a side."""
+        if not self._holdout or not (identity.thread_id or identity.run):
+            return None
+        name = f"{self._db.workspace}\0{identity.caller}\0{identity.thread_id or identity.run}"
+        return xxhash.xxh3_64_intdigest(name.encode()) / 2**64 >= self._holdout
+
+    def known(self, identity: Identity) -> Thread | None:
+        """The thread, if finding it takes no query."""
+        stock, now = self._shelf.stock, time.time()
+        thread = self._known.get(identity)
+        if thread and now - thread.seen_at < IDLE and max(thread.edition, 0) >= stock.recalled:
+            thread.seen_at = now
+            if now - thread.stored_at > _TOUCH_EVERY:
+                self._store(identity, thread)
+            return thread
+        if stock.edition < 0 or (identity.thread_id and stock.guidelines):
+            return None
+        return self.start(identity)
+
+    def find(self, identity: Identity) -> Thread:
+        """Asks the database, briefly. If it does not answer, the thread starts from what this worker has."""
+        if thread := self.known(identity):
+            return thread
+        with suppress(ToolMemoryError):
+            if thread := self._db.quickly(lambda connection: self._load(connection, identity)):
+                return self._keep(identity, thread)
+        return self.start(identity)
+
+    def start(self, identity: Identity) -> Thread:
+        stock = self._shelf.stock
+        return self._keep(identity, Thread(stock.edition, stock.guidelines))
+
+    def load_notes(self, identity: Identity, thread: Thread) -> None:
+        if identity.thread_id:
+            with suppress(ToolMemoryError):
+                rows = self._db.quickly(
+                    lambda connection: connection.execute(self._notes, _row(identity)).all()
+                )
+                thread.notes.update(dict(rows))
+
+    def add_note(self, identity: Identity, thread: Thread, message: str, note: str) -> None:
+        thread.notes[message] = note
+        if identity.thread_id and self._db.opened:
+            row = {**_row(identity), "message": message, "note": note}
+            self._writer.defer(self._write_notes, (identity, message), (row, self._shelf.stock.scrubs))
+
+    def drop_notes(self) -> None:
+        for thread in list(self._known.values()):
+            thread.notes = {}
+
+    def _which(self, table: Any) -> list[Any]:
+        same = [table.c[name] == bindparam(name) for name in ("caller", "thread_id")]
+        return [self._db.mine(table), *same]
+
+    def _load(self, connection: Connection, identity: Identity) -> Thread | None:
+        if self._shelf.stock.edition < 0:
+            self._shelf.load(connection)
+        row = connection.execute(self._stored, _row(identity)).first() if identity.thread_id else None
+        if row is None or time.time() - row.seen_at > IDLE + _TOUCH_EVERY:
+            return None
+        if max(row.edition, 0) < self._shelf.stock.recalled:
+            return None
+        return Thread(row.edition, self._shelf.edition(connection, row.edition))
+
+    def _keep(self, identity: Identity, thread: Thread) -> Thread:
+        if identity.thread_id or identity.run:
+            self._known[identity] = thread
+            self._store(identity, thread)
+        return thread
+
+    def _store(self, identity: Identity, thread: Thread) -> None:
+        thread.stored_at = thread.seen_at
+        if identity.thread_id:
+            row = {**_row(identity), "edition": thread.edition, "seen_at": thread.seen_at}
+            self._writer.defer(self._write_threads, identity, row)
+
+    def _write_threads(self, connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
+        rows = self._log.unerased(connection, rows, itemgetter("caller", "seen_at"))
+        self._db.upsert(connection, threads, sorted(rows, key=lambda row: (row["caller"], row["thread_id"])))
+        if (now := time.time()) - self._swept_at > _TOUCH_EVERY:
+            self._swept_at, idle = now, threads.c.seen_at < now - 2 * IDLE
+            gone = select(threads.c.caller, threads.c.thread_id).where(self._db.mine(threads), idle)
+            self._db.delete(
+                connection, thread_notes, tuple_(thread_notes.c.caller, thread_notes.c.thread_id).in_(gone)
+            )
+            self._db.delete(connection, threads, idle)
+
+    def _write_notes(self, connection: Connection, items: Sequence[tuple[dict[str, Any], int]]) -> None:
+        # A note made before a fact was forgotten may quote it.
+        scrubs = read_counter(self._db, connection, SCRUBS)
+        self._db.upsert(
+            connection, thread_notes, [row for row, seen in items if seen == scrubs], replace=False
+        )
+
+
+def _row(identity: Identity) -> dict[str, Any]:
+    return {"caller": str(identity.caller), "thread_id": identity.thread_id}

@@ -1,0 +1,69 @@
+"""The user's chat model, for judging, summarising and facts: within a daily cap, and out of agents' sight."""
+
+import time
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from langchain_toolmemory.core.clock import DAY
+from langchain_toolmemory.core.errors import InputError, ToolMemoryError
+from langchain_toolmemory.store.background import Workers
+from langchain_toolmemory.store.counters import advance
+from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.recorder import CHARACTERS_PER_TOKEN
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+    from pydantic import BaseModel
+
+Answer = TypeVar("Answer", bound="BaseModel")
+
+TIMEOUT = 90.0
+
+
+class ModelError(ToolMemoryError):
+    """The model failed, refused, timed out, gave unusable output, or the day's budget is spent."""
+
+
+class UnusableAnswerError(ModelError):
+    """The model answered, but not in the form asked for."""
+
+
+class Model:
+    def __init__(self, db: Database, model: "BaseChatModel | str", daily_tokens: int) -> None:
+        if not isinstance(model, str) and not hasattr(model, "with_structured_output"):
+            raise InputError('model must be a LangChain chat model or a name like "provider:model".')
+        self._db, self._daily_tokens = db, daily_tokens
+        self._model: Any = model
+        self._workers = Workers("toolmemory-model", 8)
+
+    def ask(self, instructions: str, material: str, shape: type[Answer]) -> Answer:
+        estimate = (len(instructions) + len(material)) // CHARACTERS_PER_TOKEN
+        self._spend(estimate, capped=True)
+        future = self._workers.submit(lambda: self._invoke(instructions, material, shape))
+        try:
+            answer = future.result(TIMEOUT)
+        except Exception as error:
+            future.cancel()
+            # Only the class: providers quote the prompt in their errors.
+            failure = UnusableAnswerError if isinstance(error, ValueError) else ModelError
+            raise failure(f"The model gave no usable answer: {type(error).__name__}.") from error
+        if not isinstance(answer, shape):
+            raise UnusableAnswerError("The model gave no usable answer.")
+        self._spend(len(answer.model_dump_json()) // CHARACTERS_PER_TOKEN, capped=False)
+        return answer
+
+    def _invoke(self, instructions: str, material: str, shape: type[Answer]) -> object:
+        if isinstance(self._model, str):
+            from langchain.chat_models import init_chat_model
+
+            self._model = init_chat_model(self._model)
+        return self._model.with_structured_output(shape).invoke(
+            [("system", instructions), ("user", material)]
+        )
+
+    def _spend(self, tokens: int, *, capped: bool) -> None:
+        with self._db.write() as connection:
+            spent = advance(self._db, connection, f"tokens {time.time() // DAY:.0f}", tokens)
+            if capped and spent > self._daily_tokens:
+                raise ModelError(
+                    f"Today's budget of {self._daily_tokens:,} tokens is spent; see daily_tokens=."
+                )

@@ -1,0 +1,1 @@
+"""One index, lexical or hybrid, behind facts and the ranking of tools."""
