@@ -9,7 +9,7 @@ from langchain_core.tools import StructuredTool
 from benchmarks.harness import Bench, Row, at_least, with_interval
 from langchain_toolmemory import ToolMemory, annotate_messages
 
-SEEDS = 60
+SEEDS = 150
 PROFILE = {"search_a": (0.9, 0.2, 0.5), "search_b": (0.3, 0.9, 0.5), "search_c": (0.3, 0.4, 0.9)}
 INDIFFERENT = {"search_a": (0.6,) * 3, "search_b": (0.8,) * 3, "search_c": (0.6,) * 3}
 TOOLS = list(PROFILE)
@@ -70,7 +70,7 @@ def run(bench: Bench) -> Iterator[Row]:
                 else Row(measure, with_interval(scores))
             )
 
-    runs = [_online(bench, by_length[0] + by_length[1], seed) for seed in range(SEEDS // 6)]
+    runs = [_online(bench, by_length[0] + by_length[1], seed) for seed in range(SEEDS // 10)]
     for name, start, stop in (
         ("Online from nothing, calls 1 to 60", 0, 60),
         ("Online, calls 121 to 180", 120, 180),

@@ -48,10 +48,11 @@ class ScriptedModel(BaseChatModel):
             seen := Seen(messages, [tool.get("function", tool) for tool in kwargs.get("tools", ())])
         )
         reply = self.script(seen) if callable(self.script) else _next(self.script, messages)
-        if isinstance(reply, dict | list):
+        if isinstance(reply, str | AIMessage):
+            message = AIMessage(reply) if isinstance(reply, str) else reply.model_copy()
+        else:
             calls = reply if isinstance(reply, list) else [reply]
-            reply = AIMessage("", tool_calls=[{**one, "id": one["id"] or uuid4().hex} for one in calls])
-        message = AIMessage(reply) if isinstance(reply, str) else reply.model_copy()
+            message = AIMessage("", tool_calls=[{**one, "id": one["id"] or uuid4().hex} for one in calls])
         return ChatResult(generations=[ChatGeneration(message=message)])
 
     async def _agenerate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:

@@ -135,7 +135,8 @@ def _home(rule: Rule) -> str:
 def figure_lines(evidence: Evidence, figures: Figures | None) -> list[Line]:
     if figures is None:
         return []
-    parts = [f"About {figures.rate:.0%} of recent calls succeed"]
+    rate = "Over 90%" if figures.rate == 1 and figures.failures else f"About {figures.rate:.0%}"
+    parts = [f"{rate} of recent calls succeed"]
     if figures.score is not None and figures.score < figures.rate - 0.1:
         parts.append(f"about {figures.score:.0%} of results help")
     if figures.seconds is not None:

@@ -86,8 +86,11 @@ def offends(rule: Rule, value: Value) -> bool:
     form = next((trait.removeprefix(facet) for trait in value.traits if trait.startswith(facet)), None)
     if form is None or form in rule.rejected:
         return form is not None
-    if rule.kind == "type" and ((form == "null" and rule.failures) or {form, *rule.accepted} >= _NUMBERS):
-        return False
+    if rule.kind == "type" and form in ("null", "integer", "number"):
+        # Null is often how a model leaves a parameter out, and a fraction is seldom an accident.
+        harmless = "number" in rule.accepted or (type(value.value) is float and value.value % 1 != 0)
+        if rule.failures if form == "null" else (harmless and not _NUMBERS.isdisjoint(rule.accepted)):
+            return False
     return rule.closed and not fits(form, rule.accepted)
 
 

@@ -123,7 +123,8 @@ def _trait_leads(evidence: Evidence, value: Value, complaint: Complaint) -> Iter
             yield Lead(path, PRESENT, rejected and not (complaint.expected_type or complaint.expected_layout))
     for trait in value.traits[1:]:
         stated: str | None = None
-        if trait.startswith(TYPE) and blamed and complaint.expected_type:
+        near_miss = (trait, complaint.expected_type) == (f"{TYPE}number", "integer")
+        if trait.startswith(TYPE) and (blamed or near_miss) and complaint.expected_type:
             stated = complaint.expected_type if not _satisfies(trait, complaint.expected_type) else None
         elif trait.startswith(FORMAT) and (layout := complaint.expected_layout):
             form = trait.removeprefix(FORMAT)

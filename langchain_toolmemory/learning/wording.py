@@ -34,7 +34,8 @@ def instruction(rule: Rule) -> str:
         case "first":
             return f"Call `{rule.accepted[0]}` first."
         case "type":
-            return f"{name} must be {' or '.join(_TYPE_NAMES[kind] for kind in rule.accepted)}."
+            kinds = [kind for kind in rule.accepted if kind != "integer" or "number" not in rule.accepted]
+            return f"{name} must be {' or '.join(_TYPE_NAMES[kind] for kind in kinds)}."
         case "format" if TEXT in rule.accepted or "varied" in rule.accepted:
             return f"{name} fails as {' or '.join(map(notation, rule.rejected))}."
         case "format":

@@ -1,70 +1,127 @@
-"""How alike short texts are, every one to every other, for estimates that borrow from neighbours."""
+"""How alike short texts are to a fixed set of others: in topic, and in manner. Both measures are valid kernels."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from langchain_toolmemory.search.lexical import Floats
-from langchain_toolmemory.search.terms import telling_terms
+from langchain_toolmemory.search.terms import telling_terms, terms
+
+Doubles = NDArray[np.float64]
+
+_THEMES = (4, 6)
+_LENGTH_BANDS = 3
 
 
-class Resemblance:
-    """Cosines over the rarity-weighted pieces of words, or over vectors where there are any."""
+class Topic:
+    """Shared subject matter. Two texts on one topic may share no word; the set's main themes link them."""
 
-    def __init__(self, texts: Sequence[str], vectors: Floats | None = None) -> None:
-        pieces = [_pieces(text) for text in texts]
-        counts = Counter(piece for own in pieces for piece in own)
-        self._rarity = {piece: math.log((1 + len(texts)) / count) for piece, count in counts.items()}
-        self._unknown = math.log(1 + len(texts))
-        holders: dict[str, list[int]] = {}
-        for position, own in enumerate(pieces):
-            for piece in own:
-                holders.setdefault(piece, []).append(position)
-        self._holders = {piece: np.array(positions) for piece, positions in holders.items()}
-        self._norms = np.array([self._norm(own) for own in pieces], np.float32)
+    def __init__(self, texts: Sequence[str], vectors: Floats | None) -> None:
+        self._overlap = _Overlap(texts, _pieces, by_rarity=True)
+        near, self._vectors = self._overlap.matrix, None
+        if vectors is not None:
+            self._centre = vectors.mean(axis=0)  # what all the texts have in common tells none apart
+            self._vectors = _unit(vectors - self._centre)
+            near = _blended(near, self._vectors @ self._vectors.T)
+        strengths, directions = np.linalg.eigh(near)
+        self._axes = [
+            directions[:, -size:] / np.sqrt(np.maximum(strengths[-size:], 1e-6)) for size in _THEMES
+        ]
+        self._themes = [_unit(near @ axes) for axes in self._axes]
+        self.matrix = self._kernel(near)
 
-        shared = [piece for piece, count in counts.items() if count > 1]
+    def to(self, text: str, vector: Floats | None) -> Doubles:
+        near = self._overlap.to(text)
+        if self._vectors is not None and vector is not None:
+            near = _blended(near, self._vectors @ _unit(vector - self._centre))
+        return self._kernel(near)
+
+    def _kernel(self, near: Doubles) -> Doubles:
+        cosines = [
+            _unit(near @ axes) @ themes.T for axes, themes in zip(self._axes, self._themes, strict=True)
+        ]
+        kernel: Doubles = 0.2 * near + 0.8 * np.mean([np.exp(2 * (cosine - 1)) for cosine in cosines], axis=0)
+        return kernel
+
+
+class Manner:
+    """Similar length and phrasing, which is how a simple request differs from an involved one."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._overlap = _Overlap(texts, _words, by_rarity=False)
+        self._lengths = np.log([len(text) + 1.0 for text in texts])
+        self._centres = np.quantile(self._lengths, (np.arange(_LENGTH_BANDS) + 0.5) / _LENGTH_BANDS)
+        for _ in range(10):  # k-means, so that the bands part where the lengths do
+            bands = self._band(self._lengths)
+            for band in set(bands.tolist()):
+                self._centres[band] = self._lengths[bands == band].mean()
+        self.matrix = self._kernel(self._lengths, self._overlap.matrix)
+
+    def to(self, text: str) -> Doubles:
+        row: Doubles = self._kernel(np.log([len(text) + 1.0]), self._overlap.to(text))[0]
+        return row
+
+    def _kernel(self, lengths: Doubles, phrasing: Doubles) -> Doubles:
+        gap = (lengths[:, None] - self._lengths) ** 2
+        same_band = self._band(lengths)[:, None] == self._band(self._lengths)
+        kernel: Doubles = 0.25 * np.exp(-12 * gap) + 0.33 * same_band + 0.42 * phrasing * np.exp(-6 * gap)
+        return kernel
+
+    def _band(self, lengths: Doubles) -> NDArray[np.intp]:
+        bands: NDArray[np.intp] = np.abs(lengths[:, None] - self._centres).argmin(axis=1)
+        return bands
+
+
+class _Overlap:
+    """Cosines between sets of features."""
+
+    def __init__(
+        self, texts: Sequence[str], features: Callable[[str], frozenset[str]], *, by_rarity: bool
+    ) -> None:
+        self._features, self._size, self._by_rarity = features, len(texts), by_rarity
+        self._holders: dict[str, list[int]] = {}
+        for position, text in enumerate(texts):
+            for feature in features(text):
+                self._holders.setdefault(feature, []).append(position)
+        self._norms = np.array([self._norm(text) for text in texts])
+        shared = [feature for feature, holders in self._holders.items() if len(holders) > 1]
         weights = np.zeros((len(shared), len(texts)), np.float32)
-        for row, piece in enumerate(shared):
-            weights[row, self._holders[piece]] = self._rarity[piece]
-        weights /= self._norms
-        self.matrix: Floats = weights.T @ weights
+        for row, feature in enumerate(shared):
+            weights[row, self._holders[feature]] = self._weight(feature)
+        self.matrix: Doubles = (weights.T @ weights) / np.outer(self._norms, self._norms)
         np.fill_diagonal(self.matrix, 1)
 
-        self._vectors = None
-        if vectors is not None:
-            # Centred, since what all the texts have in common tells none apart.
-            self._centre = vectors.mean(axis=0)
-            self._vectors = _unit(vectors - self._centre)
-            self.matrix = _blend(self.matrix, self._vectors @ self._vectors.T)
+    def to(self, text: str) -> Doubles:
+        row = np.zeros(self._size)
+        for feature in self._features(text) & self._holders.keys():
+            row[self._holders[feature]] += self._weight(feature) ** 2
+        return row / (self._norms * self._norm(text))
 
-    def to(self, text: str, vector: Floats | None = None) -> Floats:
-        own, row = _pieces(text), np.zeros(len(self._norms), np.float32)
-        for piece in own:
-            if piece in self._holders:
-                row[self._holders[piece]] += self._rarity[piece] ** 2
-        row /= self._norms * self._norm(own)
-        if self._vectors is None or vector is None:
-            return row
-        return _blend(row, self._vectors @ _unit(vector - self._centre))
+    def _weight(self, feature: str) -> float:
+        return math.log((1 + self._size) / len(self._holders.get(feature, [0]))) if self._by_rarity else 1.0
 
-    def _norm(self, pieces: frozenset[str]) -> float:
-        return math.sqrt(sum(self._rarity.get(piece, self._unknown) ** 2 for piece in pieces)) or 1.0
+    def _norm(self, text: str) -> float:
+        return math.hypot(*map(self._weight, self._features(text))) or 1.0
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=1024)
 def _pieces(text: str) -> frozenset[str]:
     marked = [f" {term} " for term in telling_terms(text)]
     return frozenset(term[start : start + 4] for term in marked for start in range(max(1, len(term) - 3)))
 
 
-def _unit(vectors: Floats) -> Floats:
-    unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-6)
+@lru_cache(maxsize=1024)
+def _words(text: str) -> frozenset[str]:
+    return frozenset(terms(text))
+
+
+def _unit(rows: Doubles | Floats) -> Doubles:
+    unit: Doubles = rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-6)
     return unit
 
 
-def _blend(lexical: Floats, dense: Floats) -> Floats:
-    return (0.3 * lexical + 0.7 * dense).astype(np.float32)
+def _blended(lexical: Doubles, dense: Doubles) -> Doubles:
+    return 0.3 * lexical + 0.7 * dense
