@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import warnings
 from importlib import import_module
 from pathlib import Path
 
@@ -15,6 +16,8 @@ NEEDS_MODEL = ["model_repair", "model_choice"]
 
 def main() -> None:
     from benchmarks.harness import Bench
+
+    warnings.filterwarnings("ignore", message=".* is in beta")
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(

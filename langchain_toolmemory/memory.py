@@ -265,9 +265,7 @@ class ToolMemory:
     def close(self) -> None:
         """Gives pending records a few seconds to land, then stops background work and closes connections."""
         self.flush(PATIENCE)
-        for chore in self.parts.chores:
-            chore.stop()
-        self.parts.db.close()
+        self.parts.close()
 
     arecord, aflush, acalls, astats, atools = twin(record), twin(flush), twin(calls), twin(stats), twin(tools)
     afeedback, asummarize, aguideline = twin(feedback), twin(summarize), twin(guideline)

@@ -105,6 +105,13 @@ class Parts:
         for chore in self.chores:
             chore.start()
 
+    def close(self) -> None:
+        for chore in self.chores:
+            chore.stop()
+        self.results.drop(None)
+        self.results.writers.clear()
+        self.db.close()
+
     def poll(self) -> None:
         """Takes in what other workers have published or invalidated."""
         self.shelf.refresh()

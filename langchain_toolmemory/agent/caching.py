@@ -77,7 +77,7 @@ class Caching:
         except Exception as error:
             self._warn_once(f"an argument or key= cannot be keyed exactly ({type(error).__name__})")
             return None
-        if self._memory is None and self._policy.writers:
+        if self._policy.writers:
             watch_for(run.parts, self._policy.writers)
         run.parts.start()
         refresh = (config.get("configurable") or {}).get(REFRESH)

@@ -1,1 +1,20 @@
 """The `toolmemory` command and the HTML report."""
+
+import sys
+from collections.abc import Sequence
+
+from langchain_toolmemory.cli import changing, reading
+from langchain_toolmemory.cli.app import app
+from langchain_toolmemory.cli.display import printable
+from langchain_toolmemory.core.errors import ToolMemoryError
+
+__all__ = ["changing", "main", "reading"]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 2 on bad input or an unusable database, and with 1 only from `alerts`, or when told no."""
+    try:
+        app(arguments, prog_name="toolmemory")
+    except ToolMemoryError as error:
+        print(printable(str(error)), file=sys.stderr)
+        sys.exit(2)

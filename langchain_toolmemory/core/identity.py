@@ -14,6 +14,7 @@ from langchain_toolmemory.core.errors import InputError, logger
 from langchain_toolmemory.core.records import new_id
 
 MAX_NAME = 200
+_TAGS = ("<thread>", "<run>", "<pair>", "<user>", "<odd>")
 
 CallerOption = Callable[[Any], object] | str | None
 CallerName = str | int | tuple[str, str]
@@ -62,6 +63,11 @@ def caller_named(name: object) -> Caller:
         return Caller(f"<user>{label(text)}")
     stored = label(text)
     return Caller(text if stored is text else f"<odd>{stored}")
+
+
+def caller_as_typed(text: str) -> Caller:
+    """For an operator, who copies a caller from the log with its tag."""
+    return Caller(label(text)) if text.startswith(_TAGS) else caller_named(text)
 
 
 def identity_of(name: object, thread_id: object = None, run: str | None = None) -> Identity:

@@ -93,7 +93,7 @@ def open_for_writing(path: str | os.PathLike[str], *, append: bool) -> Iterator[
 
 
 def write_lines(file: IO[bytes], lines: Iterable[DumpLine], *, durably: bool = False) -> None:
-    file.write(msgspec.json.Encoder().encode_lines(lines))
+    file.write(msgspec.json.Encoder(enc_hook=str).encode_lines(lines))
     if durably:
         file.flush()
         os.fsync(file.fileno())

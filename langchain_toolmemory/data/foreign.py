@@ -176,8 +176,10 @@ def _amount(record: Mapping[str, Any], field: str) -> float | None:
 
 def _time_in(fields: Mapping[str, Any]) -> float | None:
     value = next((fields[name] for name in _TIME_FIELDS if fields.get(name)), None)
-    if value is None:
-        return None
+    return None if value is None else read_time(value)
+
+
+def read_time(value: Any) -> float:
     try:
         readings = {_timestamp(value, day_first) for day_first in (False, True)}
     except (ValueError, TypeError, OverflowError):

@@ -75,4 +75,5 @@ class Estimator:
 
 def _kernels(manner: Doubles, topic: Doubles) -> Doubles:
     kernels: Doubles = np.multiply.outer(_BY_MANNER, manner) + np.multiply.outer(_BY_TOPIC, topic)
-    return kernels + _BY_TOOL[:, None, None]
+    kernels += _BY_TOOL[:, None, None]
+    return kernels

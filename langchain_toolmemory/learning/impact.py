@@ -29,6 +29,27 @@ class Impact(Struct, frozen=True):
     seconds: Comparison
     tokens: Comparison
 
+    def rows(self) -> list[tuple[str, str, str, str]]:
+        """For a table: the measure, each side, and the interval of the difference."""
+
+        def row(name: str, found: Comparison, style: str) -> tuple[str, str, str, str]:
+            guided, held_out = (
+                "–" if mean is None else format(mean, style) for mean in (found.guided, found.held_out)
+            )
+            known = found.low is not None and found.high is not None
+            return (
+                name,
+                guided,
+                held_out,
+                f"{found.low:+{style}} to {found.high:+{style}}" if known else "too few",
+            )
+
+        return [
+            row("First-try success", self.first_try_success, ".0%"),
+            row("Seconds in tools", self.seconds, ",.2f"),
+            row("Tokens", self.tokens, ",.0f"),
+        ]
+
 
 class _Thread(Struct):
     tries: int = 0

@@ -174,7 +174,7 @@ def _backed(rule: Rule, evidence: Evidence, suspects: list[Suspect]) -> Rule:
     rule.failures = sum(suspect.failures for suspect in suspects)
     rule.calls = [witness.call for witness in witnesses[-3:]]
     rule.callers = sorted({witness.caller for witness in witnesses})
-    rule.failure_kind = suspects[0].kind if suspects else ""
+    rule.failure_kinds = sorted({suspect.kind for suspect in suspects})
     own = is_parameter(evidence, rule.parameter)
     rule.plain = rule.kind == "first" or (own and rule.kind != "rename" and rule.limit is None)
     rule.from_error = rule.kind == "required" and not own and not rule.successes

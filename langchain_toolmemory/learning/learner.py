@@ -170,5 +170,5 @@ def _recovered(shown: Guideline | None, figures: Figures | None) -> bool:
 def _substance(rule: Rule) -> Rule:
     callers = ["enough"] * 3 if rule.corroborated else rule.callers
     return replace(
-        rule, failures=min(rule.failures, 2), successes=0, calls=[], callers=callers, failure_kind=""
+        rule, failures=min(rule.failures, 2), successes=0, calls=[], callers=callers, failure_kinds=[]
     )

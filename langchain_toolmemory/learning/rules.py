@@ -31,7 +31,7 @@ class Rule(Struct, omit_defaults=True):
     successes: int = 0
     calls: list[str] = []
     callers: list[str] = []
-    failure_kind: str = ""
+    failure_kinds: list[str] = []
     plain: bool = False
     """It names nothing but the tool's own parameters, types and formats."""
     from_error: bool = False

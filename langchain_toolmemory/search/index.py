@@ -36,7 +36,7 @@ class Index:
         """Best first. A hit shares a term with the query, or is nearer to it than `floor`."""
         lexical = self.lexical.scores(query.terms) * allowed
         positions = np.flatnonzero(lexical > 0)
-        if query.vector is None or not 0 < len(self.dense) == len(self.lexical):
+        if query.vector is None or len(self.dense) < len(self.lexical) or not allowed.any():
             return _best(Hits(positions, lexical[positions]), k)
 
         chosen = np.zeros(len(allowed), np.bool_)

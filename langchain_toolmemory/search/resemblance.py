@@ -98,7 +98,8 @@ class _Overlap:
         row = np.zeros(self._size)
         for feature in self._features(text) & self._holders.keys():
             row[self._holders[feature]] += self._weight(feature) ** 2
-        return row / (self._norms * self._norm(text))
+        row /= self._norms * self._norm(text)
+        return row
 
     def _weight(self, feature: str) -> float:
         return math.log((1 + self._size) / len(self._holders.get(feature, [0]))) if self._by_rarity else 1.0

@@ -114,13 +114,15 @@ class Database:
         if rows:
             connection.execute(
                 self._upsert(table, replace), [{"workspace": self.workspace, **row} for row in rows]
-            )
+            ).all()
 
     def delete(self, connection: Connection, table: Table, *where: Any, **equal: object) -> int:
         return connection.execute(table.delete().where(self.mine(table, **equal), *where)).rowcount
 
     def _build_upsert(self, table: Table, replace: bool) -> Any:
         insert = self.backend.insert(table)
+        # With RETURNING, SQLAlchemy sends many rows in one statement rather than one each.
+        insert = insert.returning(table.c.workspace)
         if not replace:
             return insert.on_conflict_do_nothing()
         updates = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}

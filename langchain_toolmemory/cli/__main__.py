@@ -1,0 +1,3 @@
+from langchain_toolmemory.cli import main
+
+main()

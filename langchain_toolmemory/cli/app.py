@@ -1,0 +1,47 @@
+"""The options that every command shares."""
+
+from typing import Annotated, Any
+
+import typer
+
+from langchain_toolmemory.memory import ToolMemory
+
+app = typer.Typer(
+    help="See what your agents' tools are doing.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # its tracebacks print local variables, which hold callers' data
+)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Origin = Annotated[str | None, typer.Option(help="Which one, if several tools share the name.")]
+
+
+@app.callback()
+def choose_memory(
+    context: typer.Context,
+    url: Annotated[
+        str | None,
+        typer.Option(
+            help="A SQLite file or postgresql:// URL. Default: $TOOLMEMORY_URL, else .toolmemory/memory.db."
+        ),
+    ] = None,
+    workspace: str = "default",
+    sharing: Annotated[
+        str, typer.Option(help="As in ToolMemory(sharing=...). Match your agents.")
+    ] = "patterns",
+    quote_errors: Annotated[
+        list[str] | None, typer.Option(help="As in ToolMemory(quote_errors=...). Match your agents.")
+    ] = None,
+) -> None:
+    context.obj = {"url": url, "workspace": workspace, "sharing": sharing, "quote_errors": quote_errors or ()}
+
+
+def opened(context: typer.Context, *, create: bool = False, **options: Any) -> ToolMemory:
+    return context.with_resource(ToolMemory(**context.obj, create=create, **options))
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes:
+        typer.confirm(question, abort=True, err=True)

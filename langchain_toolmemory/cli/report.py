@@ -1,0 +1,152 @@
+"""The HTML report: one file, with no script and nothing fetched.
+
+It is made to be passed around, so it shows no caller's arguments or results unless a thread is named.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from langchain_toolmemory.cli import display
+from langchain_toolmemory.core.clock import to_datetime
+from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.core.records import CallRecord
+from langchain_toolmemory.learning.dossiers import Dossier
+from langchain_toolmemory.learning.failures import category_of
+from langchain_toolmemory.learning.wording import FAILURE_NAMES, instruction
+from langchain_toolmemory.memory import ToolMemory
+
+TOOLS_LISTED = 200
+TOOLS_DETAILED = 12
+
+_CALLS_PLOTTED = 2000
+_POINTS = 24
+_TIMELINE = 60
+
+
+class Point(NamedTuple):
+    label: str
+    success: float
+    seconds: float | None
+
+
+def write_report(memory: ToolMemory, path: Path, thread_id: str | None) -> None:
+    environment = Environment(
+        loader=PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        {name: getattr(display, name) for name in ("percent", "duration", "number", "brief")}
+    )
+    page = environment.get_template("report.html").render(_contents(memory, thread_id))
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _contents(memory: ToolMemory, thread_id: str | None) -> dict[str, Any]:
+    parts = memory.parts
+    with parts.db.read() as connection:
+        dossiers = parts.learner.dossiers.every(connection)
+        dossiers.sort(
+            key=lambda dossier: (-dossier.totals.failures, -dossier.totals.seconds, -dossier.totals.calls)
+        )
+        tools = [
+            _tool(
+                memory,
+                dossier,
+                parts.log.executions(connection, dossier.key, _CALLS_PLOTTED),
+                rank < TOOLS_DETAILED,
+            )
+            for rank, dossier in enumerate(dossiers[:TOOLS_LISTED])
+        ]
+    calls, failures = (
+        sum(getattr(dossier.totals, name) for dossier in dossiers) for name in ("calls", "failures")
+    )
+    repeated = sum(kind.count - 1 for dossier in dossiers for kind in dossier.evidence.kinds.values())
+    return {
+        "workspace": parts.db.workspace,
+        "made": f"{to_datetime(time.time()):%Y-%m-%d %H:%M} UTC",
+        "tool_count": len(dossiers),
+        "calls": calls,
+        "failures": failures,
+        "repeated": min(repeated / failures, 1) if failures else None,
+        "rules": sum(rule.failures >= 2 for dossier in dossiers for rule in dossier.rules),
+        "hits": sum(dossier.totals.hits for dossier in dossiers),
+        "saved": sum(dossier.totals.saved for dossier in dossiers),
+        "tools": tools,
+        "alerts": memory.alerts(),
+        "advice": memory.advise(),
+        "impact": memory.impact(),
+        "timeline": _timeline(memory, thread_id),
+        "with_values": thread_id is not None,
+    }
+
+
+def _tool(
+    memory: ToolMemory, dossier: Dossier, calls: Sequence[CallRecord], detailed: bool
+) -> dict[str, Any]:
+    kinds = sorted(dossier.evidence.kinds.items(), key=lambda item: -item[1].count)[:5]
+    return {
+        "name": str(dossier.key),
+        "stats": dossier.totals.stats(dossier.key),
+        "points": _points(calls),
+        "detailed": detailed,
+        "kinds": [
+            {
+                "text": text,
+                "count": kind.count,
+                "category": FAILURE_NAMES[kind.category],
+                "fixes": [instruction(rule) for rule in dossier.rules if text in rule.failure_kinds],
+            }
+            for text, kind in kinds
+        ],
+        "versions": memory.guidelines.history(dossier.key.name, origin=dossier.key.origin)[::-1][:6]
+        if detailed
+        else [],
+    }
+
+
+def _points(calls: Sequence[CallRecord]) -> list[Point]:
+    """Equal numbers of calls rather than of hours, so that bursts and imports plot too."""
+    count = min(_POINTS, len(calls) // 5)
+    points = []
+    for number in range(count):
+        part = calls[number * len(calls) // count : (number + 1) * len(calls) // count]
+        durations = [call.duration for call in part if call.duration is not None]
+        label = f"{len(part)} calls up to {part[-1].started_at:%Y-%m-%d %H:%M}"
+        points.append(
+            Point(label, fmean(not call.failed for call in part), median(durations) if durations else None)
+        )
+    return points
+
+
+def _timeline(memory: ToolMemory, thread_id: str | None) -> list[tuple[CallRecord, str]]:
+    if thread_id is not None:
+        calls = memory.calls(thread_id=thread_id, limit=_TIMELINE)
+        if not calls:
+            raise InputError(f"There are no calls in a thread named {thread_id}.")
+    else:
+        recent = memory.calls(status="error", limit=500) or memory.calls(limit=500)
+        busiest = Counter((call.caller, call.thread_id) for call in recent if call.thread_id).most_common(1)
+        calls = [
+            call
+            for (caller, thread), _ in busiest
+            for call in memory.calls(caller=caller, thread_id=thread, limit=_TIMELINE)
+        ]
+    return [
+        (
+            call,
+            FAILURE_NAMES[category_of(call)] if call.failed else "cache hit" if call.cached else call.status,
+        )
+        for call in calls
+    ]

@@ -1,0 +1,70 @@
+import logging
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from langchain_toolmemory import ToolMemory
+from langchain_toolmemory.agent import handler
+from tests import postgres
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--forbid-skips", action="store_true", help="Fail a test that would be skipped.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--forbid-skips"):
+        report.outcome, report.longrepr = "failed", f"Skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch, caplog):
+    """No test sees a real default memory. And LangChain swallows a handler's exceptions, so look for them."""
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith(("TOOLMEMORY_", "LANGSMITH_", "LANGCHAIN_"))]:
+        monkeypatch.delenv(name)
+    yield
+    while handler._default:
+        handler._default.pop().close()
+    swallowed = [r.getMessage() for r in caplog.get_records("call") if r.levelno >= logging.WARNING]
+    assert not [text for text in swallowed if text.startswith(("Error in ToolMemory", "Error in _Watcher", "Background"))]
+
+
+@pytest.fixture(scope="session")
+def server():
+    if postgres.binaries() is None:
+        pytest.skip("PostgreSQL is not installed")
+    with postgres.Server() as running:
+        yield running
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def new_url(request, tmp_path):
+    if request.param == "postgres":
+        return request.getfixturevalue("server").new_database
+    return lambda: str(tmp_path / f"{os.urandom(4).hex()}.db")
+
+
+@pytest.fixture
+def url(new_url):
+    return new_url()
+
+
+@pytest.fixture
+def open_memory(url):
+    """Each call is another worker on the same database."""
+    with ExitStack() as stack:
+        yield lambda at=url, **options: stack.enter_context(ToolMemory(at, **options))
+
+
+@pytest.fixture
+def memory(open_memory):
+    return open_memory()

@@ -1,0 +1,66 @@
+import dataclasses
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from langchain.agents import create_agent
+from langchain_core.tools import tool
+
+from langchain_toolmemory import ToolMemoryCallbackHandler, ToolMemoryMiddleware
+from langchain_toolmemory.core.identity import caller_named, identity_of
+from langchain_toolmemory.testing import ScriptedModel, call
+
+
+@tool
+def ping() -> str:
+    """Ping."""
+    return "pong"
+
+
+@dataclasses.dataclass
+class Context:
+    user_id: str
+
+
+def caller_in_a_graph(memory, config=None, **options):
+    agent = create_agent(ScriptedModel(script=[call("ping")]), [ping], middleware=[ToolMemoryMiddleware(memory)])
+    agent.invoke({"messages": ["Hi"]}, config, **options)
+    return memory.calls()[-1].caller
+
+
+def test_the_most_trustworthy_source_names_the_caller(open_memory):
+    named = open_memory(caller="fallback")
+    assert caller_in_a_graph(named) == "fallback"
+    assert caller_in_a_graph(named, {"metadata": {"user_id": "client-set"}}) == "fallback"
+    assert caller_in_a_graph(named, context=Context("ben")) == "ben"
+    assert caller_in_a_graph(named, {"configurable": {"user_id": "ana"}}) == "ana"
+    assert caller_in_a_graph(named, {"configurable": {"langgraph_auth_user_id": "cy"}}) == "cy"
+    by_function = open_memory(caller=lambda config: config["configurable"]["tenant"])
+    assert caller_in_a_graph(by_function, {"configurable": {"user_id": "ana", "tenant": "acme"}}) == "acme"
+
+
+def test_an_authenticated_user_and_another_user_id_make_a_pair(memory):
+    caller = caller_in_a_graph(memory, {"configurable": {"langgraph_auth_user_id": "service", "user_id": "ana"}})
+    assert caller not in ("ana", "service")
+    assert len(memory.calls(caller=("service", "ana"))) == 1
+
+
+def test_with_no_name_each_thread_or_run_is_its_own_caller(memory):
+    thread = {"configurable": {"thread_id": "t"}}
+    assert caller_in_a_graph(memory, thread) == caller_in_a_graph(memory, thread) != "t"
+    assert caller_in_a_graph(memory) != caller_in_a_graph(memory)
+
+
+@pytest.mark.parametrize("section", ["configurable", "metadata"])
+def test_a_handler_alone_finds_the_user_outside_a_graph(memory, section):
+    ping.invoke({}, {"callbacks": [ToolMemoryCallbackHandler(memory)], section: {"user_id": "ana"}})
+    assert memory.calls()[0].caller == "ana"
+
+
+NAMES = st.builds("{}{}".format, st.sampled_from(["", "<thread>", "<user>", "<odd>", "x" * 200]), st.text(min_size=1)).filter(str.strip)
+
+
+@given(NAMES, NAMES)
+def test_no_name_can_pose_as_another_caller(one, other):
+    assert (caller_named(one) == caller_named(other)) == (one == other)
+    assert caller_named(one) not in (identity_of(None, other).caller, caller_named((one, other)))

@@ -1,0 +1,92 @@
+import json
+import re
+import string
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from langchain_core.tools import tool
+
+from langchain_toolmemory import ToolMemoryError, with_memory
+from langchain_toolmemory.core.preview import Previewer
+from langchain_toolmemory.core.redaction import SECRETS, Scanner
+from tests.support import TOKEN, everything_stored
+
+SCANNER = Scanner(SECRETS)
+ANY_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()) | st.binary(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text() | st.integers(), inner),
+)
+
+
+def preview(value):
+    return Previewer(SCANNER).preview(value)
+
+
+@pytest.mark.parametrize(
+    ("value", "secret"),
+    [
+        ({"apiKey": "plain-words"}, "plain-words"),
+        ({"headers": {"Authorization": "Basic dXNlcjpwdw=="}}, "dXNlcjpwdw"),
+        ("postgresql://app:s3cr3t@db/main", "s3cr3t"),
+        ("https://example.com/?access_token=abcd1234efgh&x=1", "abcd1234efgh"),
+        ("card 4111 1111 1111 1111.", "1111 1111"),
+        ({"number": 4111111111111111}, "4111111111111111"),
+        ('{"password": "two words"}', "two words"),
+        ("-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY-----", "MIIB"),
+        ({"note": "use hunter22 to sign in", "password": "hunter22", "again": "hunter22"}, '"again": "hunter22'),
+        ("x" * 1990 + " " + TOKEN, TOKEN[:9]),
+    ],
+)
+def test_secrets_are_masked(value, secret):
+    assert secret not in json.dumps(preview(value))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"max_tokens": 256, "next_page_token": "abc123", "token_count": 3},
+        {"id": "123e4567-e89b-12d3-a456-426614174000", "commit": "a94a8fe5ccb19ba61c4c0873d391e987982fbbd3"},
+        {"at": 1767225600000, "when": "2027-01-02T10:00:00Z", "order": "4111111111111112"},
+    ],
+)
+def test_ids_times_and_limits_survive(value):
+    assert preview(value) == value
+
+
+@given(st.text(max_size=3000), st.text(string.ascii_letters + string.digits, min_size=24, max_size=60), st.text())
+def test_a_token_is_masked_wherever_it_stands(before, body, after):
+    assert f"ghp_{body}"[:16] not in json.dumps(preview({"text": [f"{before} ghp_{body} {after}"]}))
+
+
+@given(ANY_JSON)
+def test_any_value_previews_as_storable_json(value):
+    text = json.dumps(preview(value), allow_nan=False, ensure_ascii=False)
+    assert len(text.encode()) < 200_000 and "\0" not in text
+
+
+def test_a_token_in_arguments_a_url_or_an_exception_is_never_stored(memory, url, caplog):
+    @tool
+    def fetch(address: str, headers: dict) -> str:
+        """Fetch."""
+        headers["added"] = "ghp_" + "Z9" * 18
+        raise RuntimeError(f"refused {address} with {headers}")
+
+    with pytest.raises(RuntimeError, match=TOKEN):
+        with_memory(fetch, memory=memory).invoke({"address": f"https://u:pa55w0rd@host/?key={TOKEN}", "headers": {"cookie": "c00kie-v"}})
+    assert memory.calls()[0].failed
+    assert not re.search(f"{TOKEN}|pa55w0rd|c00kie-v|Z9Z9", everything_stored(url) + caplog.text)
+
+
+def test_users_can_add_patterns_and_keep_only_shapes(open_memory):
+    memory = open_memory(secret_patterns=[r"EMP-\d+"], shape_only=["diagnose"])
+    memory.record("lookup", {"who": "EMP-1234"})
+    memory.record("diagnose", {"age": 41, "notes": {"Ana": "flu"}}, output="flu", request="Do I have flu?")
+    first, second = memory.calls()
+    assert first.args == {"who": "[masked]"}
+    assert (second.args, second.output, second.request) == ({"age": "<integer>", "notes": "<object>"}, "<string>", None)
+
+
+def test_a_pattern_that_re2_cannot_run_is_refused(open_memory):
+    with pytest.raises(ToolMemoryError, match="look-around"):
+        open_memory(secret_patterns=["(?<=a)b"])

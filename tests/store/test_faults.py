@@ -1,0 +1,149 @@
+import itertools
+import os
+import signal
+import sqlite3
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from langchain_core.tools import StructuredTool, tool
+
+from langchain_toolmemory import ToolMemory, ToolMemoryError, create_memory_tools, with_memory
+from langchain_toolmemory.store import writer
+from langchain_toolmemory.testing import call
+from tests import postgres
+from tests.support import Agent, connected, eventually, python, record_many
+
+
+@tool
+def update() -> str:
+    """Write."""
+    return "done"
+
+
+@pytest.fixture
+def own_server(server):
+    with postgres.Server() as running:
+        yield running
+
+
+@contextmanager
+def locked(url, _):
+    with connected(url) as connection:
+        connection.exec_driver_sql("BEGIN; LOCK toolmemory_calls, toolmemory_counters" if "://" in url else "BEGIN EXCLUSIVE")
+        yield
+        connection.exec_driver_sql("ROLLBACK")
+
+
+@contextmanager
+def read_only(url, _):
+    with connected(url) as connection:
+        name = connection.exec_driver_sql("SELECT current_database()").scalar()
+        others = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        connection.exec_driver_sql(f"ALTER DATABASE {name} SET default_transaction_read_only = on; {others}")
+        yield
+        connection.exec_driver_sql(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+
+
+@contextmanager
+def stopped(_, server):
+    server.stop()
+    yield
+    server.start()
+
+
+@contextmanager
+def frozen(url, server):
+    with connected(url) as connection:
+        pids = list(connection.exec_driver_sql("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()").scalars())
+    pids.append(int((server.folder / "data" / "postmaster.pid").read_text().split()[0]))
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+@pytest.mark.parametrize(("engine", "fault"), [("sqlite", locked), *(("postgres", fault) for fault in (locked, read_only, stopped, frozen))])
+def test_agents_carry_on_through_an_outage_and_records_land_afterwards(request, tmp_path, caplog, engine, fault):
+    server = request.getfixturevalue("own_server") if engine == "postgres" else None
+    url, versions = server.new_database() if server else str(tmp_path / "m.db"), itertools.count()
+    with ToolMemory(url) as memory:
+        read = StructuredTool.from_function(lambda: next(versions), name="read", description="Read.")
+        tools = [with_memory(read, memory=memory, deterministic=True, invalidated_by=["update"]), update]
+        agent = Agent(memory, tools, alternatives=[["read", "update"]], facts=True)
+        record_many(memory, "read", 10)
+        before = agent.shown()
+        with fault(url, server):
+            for turn in range(10):
+                replies = agent.turn(call("read"), call("update"), thread=f"t{turn}")
+                assert [reply.content for reply in replies] == [str(turn), "done"]
+            assert agent.shown(thread="new") == before
+            assert not memory.flush(0.3)
+            health = memory.health()
+            assert (health.submitted, health.written, health.pending, health.dropped) == (30, 10, 20, 0)
+        assert memory.flush(40) and memory.stats("update").calls == 10
+    assert len(caplog.records) <= 1
+
+
+def test_a_full_disk_loses_nothing_that_fits_in_the_queue(tmp_path):
+    code = """
+    import resource, signal
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    memory = ToolMemory(sys.argv[1])
+    resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, -1))
+    for number in range(1000):
+        memory.record("t", {}, output="x" * 1500)
+    assert not memory.flush(1) and memory.health().last_error
+    resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+    assert memory.flush() and memory.stats("t").calls == 1000
+    """
+    assert python(code, tmp_path / "m.db").wait() == 0
+
+
+def test_an_absent_database_fails_explicit_calls_only_and_drops_are_counted(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(writer, "CAPACITY", 3)
+    monkeypatch.setattr(writer, "PATIENCE", 0.2)
+    Path("blocked").write_text("a file where the folder should be")
+    with ToolMemory(tmp_path / "blocked" / "m.db") as memory:
+        agent = Agent(memory, [with_memory(update, deterministic=True), *create_memory_tools(memory)])
+        replies = agent.turn(*[call("update")] * 4, call("recall", query="x"))
+        assert [reply.content for reply in replies] == ["done"] * 4 + ["Memory is unavailable just now."]
+        with pytest.raises(ToolMemoryError, match="3 records are waiting"):
+            memory.calls()
+        Path("blocked").unlink()
+        eventually(lambda: memory.health().written == 3)
+        assert memory.health().dropped == 2 and not memory.flush() and memory.flush()
+    assert len(caplog.records) == 2
+
+
+def test_one_rejected_record_does_not_take_its_batch_with_it(memory, url):
+    with connected(url) as connection:
+        connection.exec_driver_sql(
+            "ALTER TABLE toolmemory_calls ADD CHECK (tool <> 'bad')"
+            if "://" in url
+            else "CREATE TRIGGER no BEFORE INSERT ON toolmemory_calls WHEN new.tool = 'bad' BEGIN SELECT raise(ABORT, 'no'); END"
+        )
+    for number in range(100):
+        memory.record("bad" if number == 37 else "good", {})
+    assert not memory.flush()
+    assert [(one.tool, one.calls) for one in memory.tools()] == [("good", 99)]
+    assert memory.health().dropped == 1 and "rejected" in memory.health().last_error
+
+
+def test_a_file_that_is_not_a_database_is_named_and_left_alone():
+    Path("notes.txt").write_text("my notes " * 100)
+    with pytest.raises(ToolMemoryError, match="not a database"):
+        ToolMemory("notes.txt").calls()
+    assert Path("notes.txt").read_text() == "my notes " * 100
+
+
+def test_other_tables_in_the_database_are_not_touched():
+    with closing(sqlite3.connect("app.db", isolation_level=None)) as theirs:
+        theirs.executescript("CREATE TABLE calls (x); INSERT INTO calls VALUES (1)")
+        with ToolMemory("app.db") as memory:
+            record_many(memory, "t", 1)
+            memory.delete_workspace("default")
+        assert theirs.execute("SELECT * FROM calls").fetchall() == [(1,)]
