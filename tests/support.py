@@ -24,14 +24,20 @@ CALLERS = ("ana", "ben", "cy")
 
 
 def as_user(user=None, thread=None, **more):
-    return {"configurable": {key: value for key, value in {"user_id": user, "thread_id": thread, **more}.items() if value}}
+    return {
+        "configurable": {
+            key: value for key, value in {"user_id": user, "thread_id": thread, **more}.items() if value
+        }
+    }
 
 
 class Agent:
     def __init__(self, memory, tools, *, before=(), after=(), checkpointer=None, name=None, **options):
         self.model = ScriptedModel()
         middleware = [*before, ToolMemoryMiddleware(memory, **options), *after]
-        self.graph = create_agent(self.model, tools, middleware=middleware, checkpointer=checkpointer, name=name)
+        self.graph = create_agent(
+            self.model, tools, middleware=middleware, checkpointer=checkpointer, name=name
+        )
 
     def turn(self, *script, text="Help me.", user="ana", thread=None, **config):
         """Returns the tool messages."""
@@ -66,12 +72,21 @@ def answering(answer):
 
 
 def prompts(model, name=None):
-    return [" ".join(str(m.content) for m in seen.messages) for seen in model.seen if name in (None, seen.tools[0]["name"])]
+    return [
+        " ".join(str(m.content) for m in seen.messages)
+        for seen in model.seen
+        if name in (None, seen.tools[0]["name"])
+    ]
 
 
 def verdicts(prompt, score=lambda line: 1):
     lines = map(json.loads, prompt.splitlines())
-    return {"verdicts": [{"number": line["number"], "summary": "Looked.", "evaluation": "Fine.", "score": score(line)} for line in lines]}
+    return {
+        "verdicts": [
+            {"number": line["number"], "summary": "Looked.", "evaluation": "Fine.", "score": score(line)}
+            for line in lines
+        ]
+    }
 
 
 class WordEmbeddings(Embeddings):
@@ -88,7 +103,9 @@ class WordEmbeddings(Embeddings):
         if self.broken:
             raise ConnectionError("no embeddings today")
         words = [self.synonyms.get(word, word) for word in text.lower().strip(".?").split()] or [""]
-        return sum(np.random.default_rng([self.seed, zlib.crc32(word.encode())]).normal(size=256) for word in words).tolist()
+        return sum(
+            np.random.default_rng([self.seed, zlib.crc32(word.encode())]).normal(size=256) for word in words
+        ).tolist()
 
 
 @contextmanager
@@ -120,7 +137,9 @@ def eventually(condition, seconds=20):
 
 def python(code, *arguments, **options):
     preamble = "import sys\nfrom langchain_toolmemory import ToolMemory\n"
-    return subprocess.Popen([sys.executable, "-c", preamble + textwrap.dedent(code), *map(str, arguments)], text=True, **options)
+    return subprocess.Popen(
+        [sys.executable, "-c", preamble + textwrap.dedent(code), *map(str, arguments)], text=True, **options
+    )
 
 
 def teach(memory, tool, wrong, right, error="ValueError: invalid input", callers=CALLERS):

@@ -29,6 +29,7 @@ class Retry(Struct, omit_defaults=True):
 
     of: str
     changed: list[str] = []
+    added: list[str] = []
     renamed: dict[str, str] = {}
     between: list[str] = []
 

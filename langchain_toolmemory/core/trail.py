@@ -77,4 +77,4 @@ def _retry(failure_id: str, failed_args: Any, between: list[str], args: Any) -> 
         # Flags and blanks are equal by coincidence too often to show that two names mean the same.
         if len(same) == 1 and before[old] not in (None, True, False, "", MASK) and not old.endswith("[]"):
             renamed[old] = leaf_name(same[0])
-    return Retry(failure_id, changed, renamed, between)
+    return Retry(failure_id, changed, [path for path in after if path not in before], renamed, between)

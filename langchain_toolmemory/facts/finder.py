@@ -22,7 +22,7 @@ from langchain_toolmemory.core.errors import ToolMemoryError
 from langchain_toolmemory.facts.fact import Fact
 from langchain_toolmemory.facts.rows import Rows, Stored
 from langchain_toolmemory.search.embedder import Embedder, Owned
-from langchain_toolmemory.search.index import Index, Query
+from langchain_toolmemory.search.index import SENTENCES, Index, Query
 from langchain_toolmemory.search.terms import terms
 from langchain_toolmemory.store.database import Database
 
@@ -44,7 +44,7 @@ class Filter(NamedTuple):
 class _Shelf:
     def __init__(self) -> None:
         self.lock = forking.Lock()
-        self.index = Index()
+        self.index = Index(SENTENCES)
         self.revision = 0
         self.ids: list[str] = []
         self.unembedded: list[Owned] = []

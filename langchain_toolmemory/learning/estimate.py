@@ -15,7 +15,7 @@ from langchain_toolmemory.search.resemblance import Doubles, Manner, Topic
 
 # For each possibility: its prior odds, and how much scores vary by tool, by manner and by topic.
 _ODDS, _BY_TOOL, _BY_MANNER, _BY_TOPIC = np.array(
-    [(0.15, 0.04, 0.0, 0.0), (1.0, 0.003, 0.12, 0.0), (0.4, 0.003, 0.0, 0.1)]
+    [(0.15, 0.04, 0.0, 0.0), (1.0, 0.003, 0.12, 0.0), (0.4, 0.003, 0.0, 0.125)]
 ).T
 
 

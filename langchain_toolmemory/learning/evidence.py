@@ -16,6 +16,7 @@ from langchain_toolmemory.core.records import CallRecord
 from langchain_toolmemory.core.redaction import MASK
 from langchain_toolmemory.learning.failures import Category
 from langchain_toolmemory.learning.formats import format_of
+from langchain_toolmemory.learning.outages import CODES
 
 RECENT_CALLS = 200
 MAX_TRAITS = 24
@@ -85,6 +86,11 @@ class Evidence(Struct, omit_defaults=True):
     @property
     def schema(self) -> str | None:
         return self.definition.schema if self.definition else None
+
+    @property
+    def invented(self) -> bool:
+        """No such tool exists: a model made the name up, perhaps from a caller's words."""
+        return bool(self.outcomes) and not self.outcomes.strip(CODES["unknown_tool"])
 
     def times_worked(self, path: str, trait: str) -> int:
         worked = self.worked.get(path)

@@ -99,8 +99,8 @@ def _likeness(call: CallRecord) -> object:
 
 
 def call_line(call: CallRecord, number: int) -> str:
-    result = ("error", call.error, 220) if call.failed else ("result", call.output, 220)
-    parts = [("request", call.request, 110), ("args", call.args, 150), result]
+    result = ("error", call.error, 190) if call.failed else ("result", call.output, 190)
+    parts = [("request", call.request, 100), ("args", call.args, 140), result]
     shown = {name: _clipped(value, limit) for name, value, limit in parts if value is not None}
     return json.dumps(
         {"number": number, "tool": call.tool, **shown}, ensure_ascii=False, separators=(",", ":")

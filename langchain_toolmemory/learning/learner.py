@@ -91,7 +91,7 @@ class Learner:
         fades_at = evidence.last_at + FORGOTTEN_AFTER
         fading = recent_outcomes(evidence, moment) != recent_outcomes(evidence, fades_at + 1)
         dossier.review_at = fades_at if fading else None
-        if (shown and shown.pinned) or set(evidence.outcomes) == {CODES["unknown_tool"]}:
+        if (shown and shown.pinned) or evidence.invented:
             return
         lines = rule_lines(dossier.rules, trusting=self.trusting)
         if not (now or shown or lines or evidence.calls >= ENOUGH_CALLS):

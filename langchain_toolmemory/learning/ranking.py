@@ -17,7 +17,7 @@ from langchain_toolmemory.core.records import ToolKey
 from langchain_toolmemory.learning.history import Past, Use, read_pasts
 from langchain_toolmemory.learning.outages import FORGOTTEN_AFTER, outages
 from langchain_toolmemory.search.embedder import Embedder, query_for
-from langchain_toolmemory.search.index import Index, Query
+from langchain_toolmemory.search.index import PROFILES, Index, Query
 from langchain_toolmemory.search.lexical import Floats
 from langchain_toolmemory.search.terms import name_words, telling_terms
 from langchain_toolmemory.store.background import Refreshed, Workers
@@ -64,7 +64,7 @@ class Ranker:
         self._positions = {listing.key.name: position for position, listing in enumerate(listings)}
         self._everyone = np.ones(len(listings), np.bool_)
         self._terms = [Counter(telling_terms(listing.text)) for listing in listings]
-        self._described = Index()
+        self._described = Index(PROFILES)
         for counts in self._terms:
             self._described.lexical.add(counts)
         self._vectors: Floats | None = None
@@ -121,7 +121,7 @@ class Ranker:
         if last and last.pasts == pasts:
             return last
         self._note_served(_served_well(pasts), embedder)
-        index = Index()
+        index = Index(PROFILES)
         served = [self._served.get(listing.key, _Served([], Counter(), None)) for listing in self._listings]
         for own, (_, counts, _) in zip(self._terms, served, strict=True):
             index.lexical.add(counts + own + own if counts else own)

@@ -160,7 +160,7 @@ class Reviewer:
 
 def _needs_writing(dossier: Dossier) -> bool:
     evidence, shown = dossier.evidence, dossier.guideline
-    if shown and shown.pinned:
+    if evidence.invented or (shown and shown.pinned):
         return False
     return evidence.calls != evidence.summarized_calls or not (
         shown and any(line.kind == "summary" for line in shown.lines)

@@ -26,6 +26,7 @@ from langchain_toolmemory.learning.evidence import (
 )
 from langchain_toolmemory.learning.failures import Category, Complaint, complaint_in, kind_of
 from langchain_toolmemory.learning.formats import fits, is_date
+from langchain_toolmemory.learning.outages import CODES, SUCCESS
 
 MAX_KINDS = 30
 MAX_SUSPECTS = 80
@@ -86,12 +87,25 @@ def note_retry(evidence: Evidence, call: CallRecord, retry: Retry, caller: str) 
     if len({path.removesuffix("[]") for path in changed}) == 1:
         for _, witness in accused:
             witness.blamed = True
+        for path in changed.intersection(retry.added):
+            if (
+                not path.endswith("[]")
+                and not evidence.times_absent(path)
+                and not accused
+                and _refused(evidence)
+            ):
+                _accuse(evidence, path, ABSENT, Witness(retry.of, caller, blamed=True), at)
     for old, new in retry.renamed.items():
         if not evidence.times_worked(old, PRESENT):
             _accuse(evidence, old, RENAMED + new, Witness(retry.of, caller, blamed=True), at)
     for tool in retry.between if call.caller and not retry.changed else ():
         if evidence.preceded_by.get(tool, 0) >= 0.9 * evidence.successes:
             _accuse(evidence, "", WITHOUT + tool, Witness(retry.of, caller, len(retry.between) == 1), at)
+
+
+def _refused(evidence: Evidence) -> bool:
+    """Whether the tool's latest failure could have been the call's own fault."""
+    return evidence.outcomes.rstrip(SUCCESS)[-1:] in (CODES["arguments"], CODES["other"])
 
 
 def _as_allowed(lead: Lead, category: Category) -> Lead | None:
@@ -146,7 +160,7 @@ def _size_leads(evidence: Evidence, value: Value, complaint: Complaint) -> Itera
     if (size := value.size) is None:
         return
     worked, number = evidence.worked.get(value.path, Worked()), not isinstance(value.value, str | list)
-    named = leaf_name(value.path).lower() in complaint.words
+    named = leaf_name(value.path).lower() in complaint.words and not value.path.endswith("[]")
     for trait, sign, reach in ((ABOVE, 1, worked.high), (BELOW, -1, worked.low)):
         nearer = [limit for limit in complaint.numbers if sign * limit < sign * size]
         stated = [limit for limit in nearer if reach is None or sign * limit >= sign * reach]

@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langchain_toolmemory.search.dense import Dense, Positions
-from langchain_toolmemory.search.lexical import Floats, Lexical
+from langchain_toolmemory.search.lexical import Floats, Lexical, Weighting
 
-LEXICAL_SHARE = 0.25
+SENTENCES = Weighting(saturation=1.2, length=0.25, lexical_share=0.28)
+PROFILES = Weighting(saturation=3.0, length=0.75, lexical_share=0.15)
+"""For a document that sums up many texts: a repeated word means more there, and its vector is steadier."""
 
 _LEXICAL_SHORTLIST = 200
 
@@ -28,8 +30,9 @@ class Hits(NamedTuple):
 class Index:
     """Documents are numbered in the order added. Until every one has its vector, search is lexical."""
 
-    def __init__(self) -> None:
-        self.lexical = Lexical()
+    def __init__(self, weighting: Weighting) -> None:
+        self._share = weighting.lexical_share
+        self.lexical = Lexical(weighting)
         self.dense = Dense()
 
     def search(self, query: Query, allowed: NDArray[np.bool_], k: int, *, floor: float = -1.0) -> Hits:
@@ -44,7 +47,7 @@ class Index:
         chosen[self.dense.candidates(query.vector, allowed, k)] = True
         positions = np.flatnonzero(chosen)
         nearness = (self.dense.scores(query.vector, positions) - query.baseline) / (1 - query.baseline)
-        scores = (1 - LEXICAL_SHARE) * nearness + LEXICAL_SHARE * lexical[positions]
+        scores = (1 - self._share) * nearness + self._share * lexical[positions] / (lexical.max() or 1)
         related = (nearness > floor) | (lexical[positions] > 0)
         return _best(Hits(positions[related], scores[related].astype(np.float32)), k)
 

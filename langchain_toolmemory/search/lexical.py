@@ -3,18 +3,26 @@
 import math
 from array import array
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-_SATURATION = 1.2
-_LENGTH_WEIGHT = 0.5
+
+class Weighting(NamedTuple):
+    saturation: float
+    """BM25's k1."""
+    length: float
+    """BM25's b."""
+    lexical_share: float
+    """Of the score, where there are vectors too."""
 
 
 class Lexical:
-    def __init__(self) -> None:
+    def __init__(self, weighting: Weighting) -> None:
+        self._weighting = weighting
         self._postings: dict[str, tuple[array[int], array[float]]] = {}
         self._lengths = array("f")
         self._total_length = 0.0
@@ -34,6 +42,7 @@ class Lexical:
     def scores(self, query: Iterable[str]) -> Floats:
         """About 1 for a document that has each of the query's known terms once, so that queries compare."""
         size, attainable = len(self), 0.0
+        saturation, by_length, _ = self._weighting
         scores = np.zeros(size, np.float32)
         for term in dict.fromkeys(query):
             if (posting := self._postings.get(term)) is None:
@@ -41,7 +50,7 @@ class Lexical:
             positions, counts = np.asarray(posting[0]), np.asarray(posting[1])
             rarity = math.log(1 + (size - len(positions) + 0.5) / (len(positions) + 0.5))
             lengths = np.asarray(self._lengths)[positions] * (size / self._total_length)
-            damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * lengths)
-            scores[positions] += rarity * (_SATURATION + 1) * counts / (counts + damping)
+            damping = saturation * (1 - by_length + by_length * lengths)
+            scores[positions] += rarity * (saturation + 1) * counts / (counts + damping)
             attainable += rarity
         return scores / np.float32(attainable or 1)

@@ -67,7 +67,7 @@ class Manner:
     def _kernel(self, lengths: Doubles, phrasing: Doubles) -> Doubles:
         gap = (lengths[:, None] - self._lengths) ** 2
         same_band = self._band(lengths)[:, None] == self._band(self._lengths)
-        kernel: Doubles = 0.25 * np.exp(-12 * gap) + 0.33 * same_band + 0.42 * phrasing * np.exp(-6 * gap)
+        kernel: Doubles = 0.25 * np.exp(-12 * gap) + 0.33 * same_band + 0.42 * phrasing
         return kernel
 
     def _band(self, lengths: Doubles) -> NDArray[np.intp]:

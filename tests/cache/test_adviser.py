@@ -12,12 +12,23 @@ def advice_on(memory, name):
 def test_a_reader_is_advised_with_the_writers_that_changed_it(memory):
     for caller in ("ana", "ben"):
         for version in range(2):
-            record_many(memory, "get_profile", 3, {"id": 1}, output="x" * 5000 + f"{caller} {version}", duration=2, caller=caller)
+            record_many(
+                memory,
+                "get_profile",
+                3,
+                {"id": 1},
+                output="x" * 5000 + f"{caller} {version}",
+                duration=2,
+                caller=caller,
+            )
             memory.record("save_address", {"street": version}, output="ok", caller=caller)
     cache = advice_on(memory, "get_profile").cache
     assert (cache.repeats, cache.calls_saved, cache.seconds_saved, cache.changes) == (10, 8, 16, 2)
     assert (cache.changed_after, cache.differs_by_caller) == (["save_address"], True)
-    assert cache.suggestion == "with_memory(get_profile, deterministic=True, ttl=60, invalidated_by=['save_address'])"
+    assert (
+        cache.suggestion
+        == "with_memory(get_profile, deterministic=True, ttl=60, invalidated_by=['save_address'])"
+    )
 
 
 @pytest.mark.parametrize(
@@ -35,7 +46,10 @@ def test_a_reader_is_advised_with_the_writers_that_changed_it(memory):
     ],
 )
 def test_equal_results_alone_prove_nothing(memory, name, description, metadata, verdict):
-    made = with_memory(StructuredTool.from_function(lambda: "same", name=name, description=description, metadata=metadata), memory=memory)
+    made = with_memory(
+        StructuredTool.from_function(lambda: "same", name=name, description=description, metadata=metadata),
+        memory=memory,
+    )
     for _ in range(3):
         made.invoke({}, {"configurable": {"user_id": "ana"}})
     cache = advice_on(memory, name).cache
@@ -51,11 +65,19 @@ def test_a_result_that_changes_by_itself_is_not_advised(memory):
 
 def test_timeouts_retries_sizes_orders_and_groups_are_suggested(memory):
     for number in range(100):
-        memory.record("fetch", {"n": number}, duration=60 if number % 40 == 0 else 1, tokens=5000, error="503" if number % 10 == 5 else None)
+        memory.record(
+            "fetch",
+            {"n": number},
+            duration=60 if number % 40 == 0 else 1,
+            tokens=5000,
+            error="503" if number % 10 == 5 else None,
+        )
     for number in range(24):
         if number % 2:
             memory.record("get_seats", {}, thread_id=str(number))
-        memory.record("book", {}, error=None if number % 2 or number % 8 == 0 else "sold out", thread_id=str(number))
+        memory.record(
+            "book", {}, error=None if number % 2 or number % 8 == 0 else "sold out", thread_id=str(number)
+        )
     for name in ("search_fast", "search_deep", "search_files", "delete_user"):
         memory.record(name, {"query": "x"})
     assert [text.split()[0] for text in advice_on(memory, "fetch").suggestions] == ["Set", "Retry", "Return"]

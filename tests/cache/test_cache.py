@@ -29,7 +29,11 @@ class Counted:
             self.runs += 1
             return result() if result else self.runs
 
-        self.tool = with_memory(StructuredTool.from_function(lookup, description="Look up."), memory=memory, **{"deterministic": True} | options)
+        self.tool = with_memory(
+            StructuredTool.from_function(lookup, description="Look up."),
+            memory=memory,
+            **{"deterministic": True} | options,
+        )
 
     def __call__(self, config=ANA, **args):
         return self.tool.invoke(args, config)
@@ -76,13 +80,19 @@ def test_with_nobody_to_scope_by_nothing_is_cached_and_one_warning_names_the_fix
 
 def test_a_run_with_no_user_or_thread_caches_for_itself_alone(memory):
     agent = Agent(memory, [Counted(memory).tool])
-    turns = [[reply.content for reply in agent.turn(call("lookup"), call("lookup"), user=None)] for _ in range(2)]
+    turns = [
+        [reply.content for reply in agent.turn(call("lookup"), call("lookup"), user=None)] for _ in range(2)
+    ]
     assert turns == [["1", "1"], ["2", "2"]]
 
 
 def test_order_and_defaults_do_not_matter_but_types_do(memory):
     lookup = Counted(memory)
-    assert lookup(value={"a": 1, "b": 2}) == lookup(value={"b": 2, "a": 1}, other=5) == lookup(other="5", value={"a": 1, "b": 2})
+    assert (
+        lookup(value={"a": 1, "b": 2})
+        == lookup(value={"b": 2, "a": 1}, other=5)
+        == lookup(other="5", value={"a": 1, "b": 2})
+    )
     assert [lookup(value=value) for value in (1, "1", True, 1.0, [1], (1,))] == [2, 3, 4, 5, 6, 7]
 
 
@@ -115,7 +125,9 @@ def test_a_tool_that_takes_context_must_declare_its_key(memory):
     for function in (by_runtime, by_state, by_config):
         with pytest.raises(ValueError, match=r"Pass key="):
             with_memory(function, deterministic=True)
-    declared = with_memory(by_runtime, deterministic=True, key=lambda runtime: runtime.config["configurable"]["region"])
+    declared = with_memory(
+        by_runtime, deterministic=True, key=lambda runtime: runtime.config["configurable"]["region"]
+    )
     agent = Agent(memory, [declared], checkpointer=InMemorySaver())
     for region in ("eu", "eu", "eu", "us"):
         agent.turn(call("by_runtime"), thread="t", region=region)
@@ -133,7 +145,16 @@ def test_an_undeclared_tool_always_runs(memory):
     assert [send_email(), send_email()] == [1, 2]
 
 
-@pytest.mark.parametrize("make", [lambda: "Error: down", lambda: {"ok": False}, lambda: Command(update={}), lambda: {"rows": iter([1])}, object])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: "Error: down",
+        lambda: {"ok": False},
+        lambda: Command(update={}),
+        lambda: {"rows": iter([1])},
+        object,
+    ],
+)
 def test_errors_commands_and_iterators_are_never_stored(memory, make):
     lookup = Counted(memory, make)
     lookup(), lookup()
@@ -142,7 +163,12 @@ def test_errors_commands_and_iterators_are_never_stored(memory, make):
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: {"a": [1, 1.0, True, None]}, lambda: [(1, 2), {3}, b"x", Decimal("1.10"), date(2027, 1, 2)], lambda: {1: [10**30, "\ud800"]}, lambda: Point([1])],
+    [
+        lambda: {"a": [1, 1.0, True, None]},
+        lambda: [(1, 2), {3}, b"x", Decimal("1.10"), date(2027, 1, 2)],
+        lambda: {1: [10**30, "\ud800"]},
+        lambda: Point([1]),
+    ],
 )
 def test_a_hit_equals_the_original_and_cannot_be_spoiled(memory, make):
     lookup = Counted(memory, make)
@@ -166,7 +192,10 @@ def test_a_hit_in_an_agent_has_the_artifact_and_the_new_call_id(memory):
         """Its own message."""
         return ToolMessage("mine", tool_call_id="a")
 
-    script = [call(name) | {"id": call_id} for name, call_id in (("message", "a"), ("message", "b"), ("chart", "c"), ("chart", "d"))]
+    script = [
+        call(name) | {"id": call_id}
+        for name, call_id in (("message", "a"), ("message", "b"), ("chart", "c"), ("chart", "d"))
+    ]
     replies = Agent(memory, [chart, message]).turn(*script)
     assert [reply.tool_call_id for reply in replies] == list("abcd")
     assert (replies[3].content, replies[3].artifact) == ("a chart", {"points": [1, 2]})
@@ -175,12 +204,19 @@ def test_a_hit_in_an_agent_has_the_artifact_and_the_new_call_id(memory):
 
 
 def test_ttl_comes_from_the_call_or_the_metadata(memory):
-    tools = [StructuredTool.from_function(lambda: time.time_ns(), name=name, description="Now.") for name in "abcd"]
+    tools = [
+        StructuredTool.from_function(lambda: time.time_ns(), name=name, description="Now.") for name in "abcd"
+    ]
     tools[1].metadata = {"toolmemory": {"ttl": 0.05}}
     wrapped = with_memory(tools, memory=memory, deterministic=["a", "b", "c"], ttl={"a": 0.05})
     first = [one.invoke({}, ANA) for one in wrapped]
     time.sleep(0.06)
-    assert [one.invoke({}, ANA) == old for one, old in zip(wrapped, first, strict=True)] == [False, False, True, False]
+    assert [one.invoke({}, ANA) == old for one, old in zip(wrapped, first, strict=True)] == [
+        False,
+        False,
+        True,
+        False,
+    ]
 
 
 def test_memory_is_bounded_in_bytes(memory):
@@ -193,7 +229,9 @@ def test_memory_is_bounded_in_bytes(memory):
 def test_a_forced_refresh_replaces_the_entry_for_every_worker(open_memory):
     source = ["old"]
     first, second = open_memory(), open_memory()
-    one, other = (Counted(worker, lambda: source[0], persist=True, origin="crm") for worker in (first, second))
+    one, other = (
+        Counted(worker, lambda: source[0], persist=True, origin="crm") for worker in (first, second)
+    )
     assert one() == "old" and first.flush() and other() == "old"
     source[0] = "new"
     assert one(as_user("ana", refresh_cache=True)) == "new" and first.flush()
@@ -218,7 +256,15 @@ def test_explicit_invalidation_by_arguments_caller_or_tool(memory, open_memory):
 
 @pytest.mark.parametrize(
     ("value", "shared"),
-    [({"a": [1, 2.5]}, True), ("text", True), ((1, 2), False), ({1: 2}, False), (float("inf"), False), ("x" * 5000 + f" {TOKEN}", False), ([{"password": "pw"}], False)],
+    [
+        ({"a": [1, 2.5]}, True),
+        ("text", True),
+        ((1, 2), False),
+        ({1: 2}, False),
+        (float("inf"), False),
+        ("x" * 5000 + f" {TOKEN}", False),
+        ([{"password": "pw"}], False),
+    ],
 )
 def test_only_exact_and_clean_values_are_persisted(open_memory, url, value, shared):
     with open_memory() as first:

@@ -41,7 +41,9 @@ finally:
 
 def reader(memory, function, **options):
     made = StructuredTool.from_function(function, name="get_contact", description="Read.")
-    return with_memory(made, memory=memory, deterministic=True, invalidated_by=["update_contact"], origin="crm", **options)
+    return with_memory(
+        made, memory=memory, deterministic=True, invalidated_by=["update_contact"], origin="crm", **options
+    )
 
 
 @tool
@@ -81,7 +83,9 @@ def test_a_read_that_overlaps_a_write_is_neither_kept_nor_joined(memory):
 
 
 def test_a_list_that_holds_its_own_writer_does_not_cache_it(memory):
-    [writer] = with_memory([update_contact], memory=memory, deterministic=True, invalidated_by=["update_contact"])
+    [writer] = with_memory(
+        [update_contact], memory=memory, deterministic=True, invalidated_by=["update_contact"]
+    )
     writer.invoke({}, ANA), writer.invoke({}, ANA)
     assert memory.stats("update_contact").calls == 2
 
@@ -98,7 +102,9 @@ async def test_ten_parallel_calls_run_once_even_if_one_is_cancelled(memory, canc
         return "value"
 
     def start(number):
-        return asyncio.create_task(slow.ainvoke({"name": "slow", "args": {}, "id": str(number), "type": "tool_call"}, ANA))
+        return asyncio.create_task(
+            slow.ainvoke({"name": "slow", "args": {}, "id": str(number), "type": "tool_call"}, ANA)
+        )
 
     tasks = [start(0)]
     await asyncio.to_thread(eventually, lambda: runs)
@@ -107,7 +113,9 @@ async def test_ten_parallel_calls_run_once_even_if_one_is_cancelled(memory, canc
     tasks.pop(cancelled).cancel()
     await asyncio.sleep(0.05)
     release.set()
-    assert [(reply.content, int(reply.tool_call_id)) for reply in await asyncio.gather(*tasks)] == [("value", n) for n in range(10) if n != cancelled]
+    assert [(reply.content, int(reply.tool_call_id)) for reply in await asyncio.gather(*tasks)] == [
+        ("value", n) for n in range(10) if n != cancelled
+    ]
     assert runs == [1]
 
 
@@ -157,13 +165,23 @@ def test_no_sequence_of_reads_writes_and_expiry_gives_a_stale_or_foreign_value(u
             self.clock = mock.patch.object(results, "time", mock.Mock(time=lambda: self.now))
             self.clock.start()
             self.memories = [ToolMemory(url, workspace=name) for _ in range(2)]
-            self.tools = {(n, persist): reader(self.memories[n], self.fetch, persist=persist, ttl=100) for n in range(2) for persist in (False, True)}
+            self.tools = {
+                (n, persist): reader(self.memories[n], self.fetch, persist=persist, ttl=100)
+                for n in range(2)
+                for persist in (False, True)
+            }
 
         def fetch(self, item: int):
             self.runs += 1
             return [self.asking, item, self.version, self.now]
 
-        @rule(worker=workers, persist=st.booleans(), caller=callers, item=st.integers(0, 1), times=st.integers(1, 2))
+        @rule(
+            worker=workers,
+            persist=st.booleans(),
+            caller=callers,
+            item=st.integers(0, 1),
+            times=st.integers(1, 2),
+        )
         def read(self, worker, persist, caller, item, times):
             for _ in range(times):
                 self.asking, before = caller, self.runs
@@ -175,7 +193,9 @@ def test_no_sequence_of_reads_writes_and_expiry_gives_a_stale_or_foreign_value(u
         def write(self, worker, explicit):
             self.version += 1
             memory = self.memories[worker]
-            memory.invalidate("get_contact") if explicit else memory.parts.results.note_write("update_contact")
+            memory.invalidate("get_contact") if explicit else memory.parts.results.note_write(
+                "update_contact"
+            )
 
         @rule(worker=workers, seconds=st.sampled_from([0, 60, 101]))
         def wait(self, worker, seconds):

@@ -34,7 +34,10 @@ def preview(value):
         ({"number": 4111111111111111}, "4111111111111111"),
         ('{"password": "two words"}', "two words"),
         ("-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY-----", "MIIB"),
-        ({"note": "use hunter22 to sign in", "password": "hunter22", "again": "hunter22"}, '"again": "hunter22'),
+        (
+            {"note": "use hunter22 to sign in", "password": "hunter22", "again": "hunter22"},
+            '"again": "hunter22',
+        ),
         ("x" * 1990 + " " + TOKEN, TOKEN[:9]),
     ],
 )
@@ -54,7 +57,9 @@ def test_ids_times_and_limits_survive(value):
     assert preview(value) == value
 
 
-@given(st.text(max_size=3000), st.text(string.ascii_letters + string.digits, min_size=24, max_size=60), st.text())
+@given(
+    st.text(max_size=3000), st.text(string.ascii_letters + string.digits, min_size=24, max_size=60), st.text()
+)
 def test_a_token_is_masked_wherever_it_stands(before, body, after):
     assert f"ghp_{body}"[:16] not in json.dumps(preview({"text": [f"{before} ghp_{body} {after}"]}))
 
@@ -73,7 +78,9 @@ def test_a_token_in_arguments_a_url_or_an_exception_is_never_stored(memory, url,
         raise RuntimeError(f"refused {address} with {headers}")
 
     with pytest.raises(RuntimeError, match=TOKEN):
-        with_memory(fetch, memory=memory).invoke({"address": f"https://u:pa55w0rd@host/?key={TOKEN}", "headers": {"cookie": "c00kie-v"}})
+        with_memory(fetch, memory=memory).invoke(
+            {"address": f"https://u:pa55w0rd@host/?key={TOKEN}", "headers": {"cookie": "c00kie-v"}}
+        )
     assert memory.calls()[0].failed
     assert not re.search(f"{TOKEN}|pa55w0rd|c00kie-v|Z9Z9", everything_stored(url) + caplog.text)
 
@@ -84,7 +91,11 @@ def test_users_can_add_patterns_and_keep_only_shapes(open_memory):
     memory.record("diagnose", {"age": 41, "notes": {"Ana": "flu"}}, output="flu", request="Do I have flu?")
     first, second = memory.calls()
     assert first.args == {"who": "[masked]"}
-    assert (second.args, second.output, second.request) == ({"age": "<integer>", "notes": "<object>"}, "<string>", None)
+    assert (second.args, second.output, second.request) == (
+        {"age": "<integer>", "notes": "<object>"},
+        "<string>",
+        None,
+    )
 
 
 def test_a_pattern_that_re2_cannot_run_is_refused(open_memory):

@@ -30,7 +30,9 @@ def own_server(server):
 @contextmanager
 def locked(url, _):
     with connected(url) as connection:
-        connection.exec_driver_sql("BEGIN; LOCK toolmemory_calls, toolmemory_counters" if "://" in url else "BEGIN EXCLUSIVE")
+        connection.exec_driver_sql(
+            "BEGIN; LOCK toolmemory_calls, toolmemory_counters" if "://" in url else "BEGIN EXCLUSIVE"
+        )
         yield
         connection.exec_driver_sql("ROLLBACK")
 
@@ -55,7 +57,11 @@ def stopped(_, server):
 @contextmanager
 def frozen(url, server):
     with connected(url) as connection:
-        pids = list(connection.exec_driver_sql("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()").scalars())
+        pids = list(
+            connection.exec_driver_sql(
+                "SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()"
+            ).scalars()
+        )
     pids.append(int((server.folder / "data" / "postmaster.pid").read_text().split()[0]))
     for pid in pids:
         os.kill(pid, signal.SIGSTOP)
@@ -66,8 +72,13 @@ def frozen(url, server):
             os.kill(pid, signal.SIGCONT)
 
 
-@pytest.mark.parametrize(("engine", "fault"), [("sqlite", locked), *(("postgres", fault) for fault in (locked, read_only, stopped, frozen))])
-def test_agents_carry_on_through_an_outage_and_records_land_afterwards(request, tmp_path, caplog, engine, fault):
+@pytest.mark.parametrize(
+    ("engine", "fault"),
+    [("sqlite", locked), *(("postgres", fault) for fault in (locked, read_only, stopped, frozen))],
+)
+def test_agents_carry_on_through_an_outage_and_records_land_afterwards(
+    request, tmp_path, caplog, engine, fault
+):
     server = request.getfixturevalue("own_server") if engine == "postgres" else None
     url, versions = server.new_database() if server else str(tmp_path / "m.db"), itertools.count()
     with ToolMemory(url) as memory:

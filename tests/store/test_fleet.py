@@ -21,13 +21,18 @@ def test_eight_processes_open_a_new_database_at_once(url, open_memory):
         if number % 50 == 0:
             memory.flush()
     """
-    workers = [python(code, url, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) for _ in range(8)]
+    workers = [
+        python(code, url, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        for _ in range(8)
+    ]
     assert [worker.stdout.readline() for worker in workers] == ["ready\n"] * 8
     for worker in workers:
         worker.stdin.close()
     assert [worker.wait() for worker in workers] == [0] * 8
     memory = open_memory()
-    assert {(one.calls, one.failures, one.mean_duration, one.mean_tokens) for one in memory.tools()} == {(800, 200, 0.5, 2)}
+    assert {(one.calls, one.failures, one.mean_duration, one.mean_tokens) for one in memory.tools()} == {
+        (800, 200, 0.5, 2)
+    }
     assert len(memory.calls(limit=5000)) == 4000
     with connected(url) as connection:
         assert connection.exec_driver_sql("SELECT count(*) FROM toolmemory_migrations").scalar() == 1
