@@ -83,7 +83,7 @@ def run(bench: Bench) -> Iterator[Row]:
         if size == 10_000:
             new = count(100_000)
             adds = {
-                "ours": repeat(20, lambda _, ours=ours: ours.facts.remember(texts[next(new)], caller="ana")),  # noqa: B023
+                "ours": repeat(20, lambda _, ours=ours: ours.facts.remember(texts[next(new)], caller="ana")),
                 "Mem0": repeat(
                     20, lambda _, mem0=mem0: mem0.add(texts[next(new)], user_id="ana", infer=False)
                 ),

@@ -26,7 +26,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
             def search(name: str) -> StructuredTool:
                 def answer(query: str) -> str:
-                    return "Found it." if rng.random() < PROFILE[name][level] else "Error: no useful result"  # noqa: B023
+                    return "Found it." if rng.random() < PROFILE[name][level] else "Error: no useful result"
 
                 return StructuredTool.from_function(answer, name=name, description="Search for information.")
 

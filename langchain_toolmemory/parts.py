@@ -69,7 +69,7 @@ class Parts:
 
         self.recorder = Recorder(scanner, shape_only, failed or {})
         self.log = Log(db, judged=model is not None)
-        self.writer = Writer(db, self.log, self._learn)
+        self.writer = Writer(db, self.log, self.recorder, self._learn)
         self.results = Results(db, self.writer, scanner)
         self.flights = Flights()
 

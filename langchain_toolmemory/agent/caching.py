@@ -67,7 +67,7 @@ class Caching:
             key = digest(
                 *profile.key,
                 home,
-                run.draft.call.schema,
+                run.draft.definition and run.draft.definition.schema,
                 self._policy.pair,
                 owner,
                 conversation,
@@ -175,7 +175,7 @@ class _Call:
             == "success"
         ):
             entry.duration, entry.kept = time.time() - entry.created_at, keep(result, pair=policy.pair)
-            self._results.fill(self._lookup, entry, None if draft.shape_only else draft.previewer.secrets)
+            self._results.fill(self._lookup, entry, private=draft.shape_only)
             self._land(flight, "kept" if entry.kept else "unkeepable")
         return result
 
@@ -185,7 +185,7 @@ class _Call:
 
     def _hit(self, entry: Entry) -> Any:
         assert entry.kept
-        self._run.draft.call.cached, self._run.draft.call.saved = True, entry.duration
+        self._run.draft.saved = entry.duration
         result = entry.kept.copy()
         for message in result if entry.kept.json is None and isinstance(result, list | tuple) else [result]:
             if isinstance(message, ToolMessage) and self._run.tool_call_id:

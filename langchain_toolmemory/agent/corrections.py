@@ -9,10 +9,11 @@ from langchain_core.tools import BaseTool
 
 from langchain_toolmemory.agent.profile import profile_of
 from langchain_toolmemory.core.messages import text_of
-from langchain_toolmemory.core.records import CallRecord
+from langchain_toolmemory.core.outcome import outcome_of
 from langchain_toolmemory.learning.checks import findings, repair_for
-from langchain_toolmemory.learning.failures import TRANSIENT, category_of
+from langchain_toolmemory.learning.failures import category_of
 from langchain_toolmemory.parts import Parts
+from langchain_toolmemory.store.recorder import Draft
 
 HINT = "Hint: "
 
@@ -62,16 +63,16 @@ def repair_of(call: ToolCall, messages: Sequence[Any]) -> Mapping[str, Any] | No
     )  # a person may have edited it since
 
 
-def hints(
-    parts: Parts, record: CallRecord, call: ToolCall, tool: BaseTool | None, messages: Sequence[Any]
-) -> list[str]:
+def hints(parts: Parts, draft: Draft, call: ToolCall, messages: Sequence[Any]) -> list[str]:
     told = []
-    if category_of(record) not in TRANSIENT or record.status == "timeout":
-        rules = parts.shelf.stock.rules.get(record.key, ())
-        definition = profile_of(tool).definition if tool else None
-        found = findings(rules, record.args, definition, parts.audience(record.caller), record.after)
+    if category_of(draft) not in ("outage", "rate_limit"):
+        rules, args = (
+            parts.shelf.stock.rules.get(draft.tool, ()),
+            parts.recorder.logged_args(call["name"], call["args"]),
+        )
+        found = findings(rules, args, draft.definition, parts.audience(draft.identity.caller), draft.after)
         told = [finding.message for finding in found[:_FINDINGS_TOLD]]
-    if _failed_before(parts, call, messages[-_MESSAGES_READ:]):
+    if _failed_before(call, messages[-_MESSAGES_READ:]):
         told.append("This exact call has already failed in this conversation.")
     return told
 
@@ -84,7 +85,7 @@ def nearest_tool(name: str, real: Sequence[str]) -> list[str]:
     ]
 
 
-def _failed_before(parts: Parts, call: ToolCall, messages: Sequence[Any]) -> bool:
+def _failed_before(call: ToolCall, messages: Sequence[Any]) -> bool:
     same: set[str | None] = set()
     for message in messages:
         if isinstance(message, AIMessage):  # some providers reuse ids, so only the latest request counts
@@ -93,8 +94,16 @@ def _failed_before(parts: Parts, call: ToolCall, messages: Sequence[Any]) -> boo
                 for other in message.tool_calls
                 if (other["name"], other["args"]) == (call["name"], call["args"])
             }
-        elif isinstance(message, ToolMessage) and message.tool_call_id in same:
-            hinted = f"\n{HINT}" in text_of(message.content)  # which may have spoilt the error's JSON
-            if hinted or parts.recorder.outcome(call["name"], message).status != "success":
-                return True
+        elif isinstance(message, ToolMessage) and message.tool_call_id in same and looks_failed(message):
+            return True
     return False
+
+
+def looks_failed(message: ToolMessage) -> bool:
+    # By its start and end alone, since a long thread has many to look at.
+    text = text_of(message.content)
+    return (
+        message.status == "error"
+        or f"\n{HINT}" in text[-1000:]
+        or outcome_of(text[:1000]).status != "success"
+    )

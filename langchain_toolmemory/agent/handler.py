@@ -17,13 +17,14 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
+from msgspec import Struct
 
 from langchain_toolmemory.agent.peek import handled_an_error, running_tool
 from langchain_toolmemory.agent.profile import OPTIONS, profile_of
 from langchain_toolmemory.core import forking
 from langchain_toolmemory.core.identity import Identity, identify, label
 from langchain_toolmemory.core.messages import text_of
-from langchain_toolmemory.core.records import CallRecord, ToolKey
+from langchain_toolmemory.core.records import ToolKey
 from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.parts import Parts
 from langchain_toolmemory.store.recorder import REQUEST_READ, Draft
@@ -31,37 +32,26 @@ from langchain_toolmemory.store.recorder import REQUEST_READ, Draft
 _MAX_RUNNING = 100_000
 
 
-class Scene:
+class Scene(Struct):
     """What the middleware knows about the call that it is about to run, and learns from it."""
 
-    __slots__ = ("call", "original_args", "request", "tool_call_id")
+    request: str | None
+    tool_call_id: str | None = None
+    original_args: Any = None
+    succeeded: tuple[str, ...] = ()
+    """The tools that have, in this thread. Its messages know this whichever worker ran them."""
+    draft: Draft | None = None
 
-    def __init__(self, request: str | None, tool_call_id: str | None, original_args: Any) -> None:
-        self.request, self.tool_call_id, self.original_args = request, tool_call_id, original_args
-        self.call: CallRecord | None = None
 
-
-class Running:
-    __slots__ = ("claimed", "draft", "frame", "parent", "parts", "started", "tool_call_id")
-
-    def __init__(
-        self,
-        parts: Parts,
-        draft: Draft,
-        parent: str | None,
-        tool_call_id: str | None,
-        frame: FrameType | None,
-    ) -> None:
-        self.parts, self.draft, self.parent, self.tool_call_id, self.frame = (
-            parts,
-            draft,
-            parent,
-            tool_call_id,
-            frame,
-        )
-        self.claimed = False
-        """By the cache, which must act once however the tool's own methods call each other."""
-        self.started = time.perf_counter()
+class Running(Struct):
+    parts: Parts
+    draft: Draft
+    parent: str | None
+    tool_call_id: str | None
+    frame: FrameType | None
+    started: float
+    claimed: bool = False
+    """By the cache, which must act once however the tool's own methods call each other."""
 
 
 scene: ContextVar[Scene | None] = ContextVar("toolmemory_scene", default=None)
@@ -115,19 +105,21 @@ class ToolMemoryCallbackHandler(BaseCallbackHandler):
         scope = frame.f_locals if frame else {}
         tool, config = scope.get("self"), scope.get("config") or current_config() or {"metadata": metadata}
         parts = memory_for(self.memory, config, scope.get("callback_manager")).parts
-        if any(claim.parts is parts for claim in claims):
+        if claims and any(claim.parts is parts for claim in claims):
             return
         parent, call_id = parent_run_id.hex if parent_run_id else None, kwargs.get("tool_call_id")
         args = input_str if inputs is None else inputs
         draft = start_call(parts, tool or (serialized or {}).get("name") or "unknown", args, config, parent)
         if (shown := scene.get()) and shown.tool_call_id == call_id:
-            shown.call = draft.call
-            if shown.original_args is not None:
-                draft.call.original_args = draft.preview(shown.original_args)
+            shown.draft, draft.original_args = draft, shown.original_args
+            draft.after = tuple(name for name in shown.succeeded if name != draft.tool.name)
         handles_errors = tool and (tool.handle_tool_error or tool.handle_validation_error)
         if len(running) >= _MAX_RUNNING:  # runs whose task was killed before it could report
             running.pop(next(iter(running)), None)
-        running[run_id] = [*claims, Running(parts, draft, parent, call_id, frame if handles_errors else None)]
+        running[run_id] = [
+            *claims,
+            Running(parts, draft, parent, call_id, frame if handles_errors else None, time.perf_counter()),
+        ]
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         for run in running.pop(run_id, ()):
@@ -156,8 +148,8 @@ def start_call(
         shape_only=bool(profile and profile.shape_only),
     )
     if metadata and (agent := metadata.get("lc_agent_name")):
-        draft.call.agent = label(agent)
-    draft.call.guided = parts.threads.guided(identity)
+        draft.agent = label(agent)
+    draft.guided = parts.threads.guided(identity)
     return draft
 
 
@@ -199,7 +191,7 @@ def checked_memory(memory: ToolMemory | None) -> ToolMemory | None:
 
 
 def _finish(run: Running, output: Any, error: BaseException | str | None) -> None:
-    run.draft.call.duration = time.perf_counter() - run.started
+    run.draft.duration = time.perf_counter() - run.started
     run.parts.writer.submit(run.parts.recorder.finish(run.draft, output, error))
 
 

@@ -23,11 +23,13 @@ from langchain_toolmemory.agent.handler import (
 )
 from langchain_toolmemory.agent.hooks import Prompt
 from langchain_toolmemory.agent.notes import Notes, appended
-from langchain_toolmemory.core.identity import context_value, identify
-from langchain_toolmemory.core.records import CallRecord, checked_count
+from langchain_toolmemory.core.identity import context_value
+from langchain_toolmemory.core.records import FAILURES, checked_count
+from langchain_toolmemory.core.trail import MAX_TOOLS
 from langchain_toolmemory.learning.failures import UNKNOWN_TOOL, UNPARSEABLE
 from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.parts import Parts
+from langchain_toolmemory.store.recorder import Draft
 
 ToolResult = ToolMessage | Command[Any]
 
@@ -96,7 +98,7 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         ):
             return response
         tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
-        token = scene.set(Scene(request_in(request.messages), None, None))
+        token = scene.set(Scene(request_in(request.messages)))
         for call in message.invalid_tool_calls:  # these never reach a tool, so no callback sees them
             name = call.get("name") or "unknown"
             _record_mistake(
@@ -133,13 +135,14 @@ class _ToolStep:
         self._messages: Sequence[Any] = context_value(request.state, "messages") or ()
         self._repair = corrections.repair_of(request.tool_call, self._messages) if repairs else None
         self._scene = Scene(
-            request_in(self._messages), request.tool_call["id"], self._repair and self._repair["original"]
+            request_in(self._messages),
+            request.tool_call["id"],
+            self._repair and self._repair["original"],
+            _succeeded_in(self._messages),
         )
 
     def __enter__(self) -> "_ToolStep":
         self._tokens = attached.set(self._handler), scene.set(self._scene)
-        if len(self._messages) > 2:
-            self._resume_trail()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -149,42 +152,37 @@ class _ToolStep:
     def explained(self, result: ToolResult) -> ToolResult:
         if not isinstance(result, ToolMessage):
             return result
-        request, record = self._request, self._scene.call
+        request, draft = self._request, self._scene.draft
         told = []
-        if record is None and request.tool is None and result.status == "error":
-            record = _record_mistake(
+        if draft is None and request.tool is None and result.status == "error":
+            draft = _record_mistake(
                 self._parts, request.tool_call["name"], request.tool_call["args"], self._config, UNKNOWN_TOOL
             )
             told = corrections.nearest_tool(
                 request.tool_call["name"], [tool.name for tool in request.runtime.tools]
             )
-        if record and record.failed:
-            told += corrections.hints(self._parts, record, request.tool_call, request.tool, self._messages)
+        if draft and draft.status in FAILURES:
+            told += corrections.hints(self._parts, draft, request.tool_call, self._messages)
         notes = [corrections.HINT + " ".join(told)] if told else []
         if self._repair:
             notes.append(
                 f"Note: the arguments were corrected before the call. {' '.join(self._repair['instructions'])}"
             )
         # A direct result goes to the user, not the model.
-        if not notes or (record and record.guided is False) or (request.tool and request.tool.return_direct):
+        if not notes or (draft and draft.guided is False) or (request.tool and request.tool.return_direct):
             return result
         return result.model_copy(update={"content": appended(result.content, "\n".join(notes))})
 
-    def _resume_trail(self) -> None:
-        """A thread that began on another worker has its earlier calls in its messages only."""
-        trails, conversation = (
-            self._parts.recorder.trails,
-            identify(self._config, self._parts.caller).conversation,
-        )
-        if conversation not in trails:
-            for message in self._messages[-_MESSAGES_READ:]:
-                if isinstance(message, ToolMessage) and message.name and message.status == "success":
-                    trails.of(conversation).note_success(message.name)
+
+def _succeeded_in(messages: Sequence[Any]) -> tuple[str, ...]:
+    results = [message for message in messages[-_MESSAGES_READ:] if type(message) is ToolMessage]
+    names = [message.name for message in results if message.name and not corrections.looks_failed(message)]
+    return tuple(dict.fromkeys(reversed(names)))[:MAX_TOOLS][::-1]
 
 
 def _record_mistake(
     parts: Parts, tool: BaseTool | str, args: object, config: Mapping[str, Any], error: str
-) -> CallRecord:
+) -> Draft:
     draft = start_call(parts, tool, args, config, None)
     parts.writer.submit(parts.recorder.finish(draft, error=error))
-    return draft.call
+    return draft

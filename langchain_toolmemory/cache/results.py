@@ -14,6 +14,7 @@ from langchain_toolmemory.cache.marks import Marks, Topics
 from langchain_toolmemory.cache.values import Kept, from_json, holds_secret
 from langchain_toolmemory.core.clock import MINUTE
 from langchain_toolmemory.core.errors import ToolMemoryError
+from langchain_toolmemory.core.preview import Previewer
 from langchain_toolmemory.core.redaction import Scanner
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import cache_entries
@@ -77,13 +78,16 @@ class Results:
         entry.clock = clock
         return time.time() < entry.expires_at
 
-    def fill(self, lookup: Lookup, entry: Entry, secrets: Collection[str] | None) -> None:
-        """`secrets` are those among the arguments; None keeps the result off the disk whatever it holds."""
+    def fill(self, lookup: Lookup, entry: Entry, *, private: bool) -> None:
+        """A `private` result stays off the disk, whatever it holds."""
         if entry.kept and entry.kept.size <= MAX_ENTRY_BYTES and self.fresh(entry):
             self._entries[lookup.key] = entry
-            if lookup.policy.persist and secrets is not None:
-                key = self._db.hash(lookup.digest)
-                self._writer.defer(self._save, key, _Unsaved(key, lookup.policy.tool, entry, secrets))
+            if lookup.policy.persist and not private:
+                key, previewer = self._db.hash(lookup.digest), Previewer(self._scanner)
+                previewer.preview(lookup.args)  # to learn the secrets among them, which the result may echo
+                self._writer.defer(
+                    self._save, key, _Unsaved(key, lookup.policy.tool, entry, previewer.secrets)
+                )
 
     def refresh(self, lookup: Lookup) -> None:
         self._announce([next(lookup.topics())])

@@ -237,7 +237,8 @@ def _cells(call: CallRecord) -> list[str]:
 def _follow(memory: ToolMemory, filters: dict[str, Any], limit: int, as_json: bool) -> None:
     def recent() -> list[CallRecord]:
         since = max(filters["since"] or 0, time.time() - _LONGEST_CALL)
-        return memory.calls(**dict(filters, since=since), limit=_FOLLOWED_AT_ONCE)
+        narrowed: dict[str, Any] = {**filters, "since": since}
+        return memory.calls(**narrowed, limit=_FOLLOWED_AT_ONCE)
 
     seen: FIFOCache[str, bool] = FIFOCache(10 * _FOLLOWED_AT_ONCE)
     seen.update({call.id: True for call in recent()})

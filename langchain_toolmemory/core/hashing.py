@@ -1,13 +1,17 @@
 """Digests of whole values. A digest lives in memory; only its keyed form is ever stored."""
 
+import gc
 import hashlib
+from operator import length_hint
 from typing import Any
 
 import msgspec
 import xxhash
 
-MAX_HASHED_VALUES = 500_000
-MAX_HASHED_CHARACTERS = 200_000_000
+MAX_HASHED = 20_000_000
+"""Characters and items, of a value that is not one text."""
+
+_PLAIN = frozenset({dict, list, tuple, str, bytes, int, float, bool, type(None)})
 
 
 def _fields(value: Any) -> dict[str, Any]:
@@ -36,23 +40,21 @@ def measure(value: object, *, known_small: bool = False) -> tuple[bytes | None, 
 
 def _within_limits(value: object) -> bool:
     # A small object can hold itself, or one part a billion times, so count before encoding.
-    level, values, characters = [value], 0, 0
+    level, size = [value], 0
     for _ in range(100):
-        below: list[object] = []
-        for item in level:
-            if isinstance(item, str | bytes):
-                characters += len(item)
-            elif isinstance(item, dict | list | tuple | set):
-                values += len(item)
-                if values > MAX_HASHED_VALUES:
-                    return False
-                below += item.values() if isinstance(item, dict) else item
-            elif hasattr(item, "__dict__"):
-                below.append(vars(item))
-        if not below:
-            return characters <= MAX_HASHED_CHARACTERS
-        level = below
+        size += sum(map(length_hint, level))
+        if size > MAX_HASHED or not level:
+            return size <= MAX_HASHED
+        if not _PLAIN.issuperset(map(type, level)):
+            level = list(map(_contents, level))
+        level = gc.get_referents(*level)  # the items of every container, at C speed
     return False
+
+
+def _contents(item: object) -> object:
+    if isinstance(item, dict | list | tuple | set):
+        return list(item.values() if isinstance(item, dict) else item)
+    return [vars(item)] if hasattr(item, "__dict__") and not isinstance(item, type) else None
 
 
 def keyed(key: bytes, data: bytes | str, size: int = 16) -> str:

@@ -14,6 +14,7 @@ from langchain_toolmemory.core.errors import InputError, logger
 from langchain_toolmemory.core.records import new_id
 
 MAX_NAME = 200
+_AUTH_KEYS = frozenset({"langgraph_auth_user", "langgraph_auth_user_id"})
 _TAGS = ("<thread>", "<run>", "<pair>", "<user>", "<odd>")
 
 CallerOption = Callable[[Any], object] | str | None
@@ -72,8 +73,10 @@ def caller_as_typed(text: str) -> Caller:
 
 def identity_of(name: object, thread_id: object = None, run: str | None = None) -> Identity:
     """With no name, the thread, or else the run, is its own caller."""
-    thread = label(thread_id) if _present(thread_id) else None
-    if _present(name):
+    thread = label(thread_id) if thread_id is not None and _present(thread_id) else None
+    if type(name) is str and name[:1].isalnum() and label(name) is name:  # the usual case, quickly
+        caller = Caller(name)
+    elif _present(name):
         caller = caller_named(name)
     elif thread or run:
         caller = Caller(f"<thread>{thread}" if thread else f"<run>{run}")
@@ -90,8 +93,9 @@ def identify(config: Mapping[str, Any], option: CallerOption, run: str | None = 
     if runtime is None:
         metadata = config.get("metadata") or {}
         name = configurable.get("user_id")
-        name = name if _present(name) else metadata.get("user_id")
-        thread_id = thread_id if _present(thread_id) else metadata.get("thread_id")
+        if metadata:
+            name = name if _present(name) else metadata.get("user_id")
+            thread_id = thread_id if _present(thread_id) else metadata.get("thread_id")
     else:
         name = configurable.get("user_id")
         name = name if _present(name) else context_value(runtime.context, "user_id")
@@ -113,7 +117,7 @@ def identify(config: Mapping[str, Any], option: CallerOption, run: str | None = 
             logger.warning("The caller function raised %s; the call has no caller.", type(error).__name__)
             return identity_of(None, None, new_id())
         name = chosen if _present(chosen) else name
-    elif not _present(name):
+    elif option is not None and not _present(name):
         name = option
     return identity_of(name, thread_id, run)
 
@@ -129,6 +133,8 @@ def _present(value: object) -> bool:
 
 
 def _authenticated_user(configurable: Mapping[str, Any], runtime: Any) -> str | None:
+    if runtime is None and _AUTH_KEYS.isdisjoint(configurable):
+        return None
     user = getattr(getattr(runtime, "server_info", None), "user", None)
     name = context_value(user or configurable.get("langgraph_auth_user"), "identity")
     name = name if _present(name) else configurable.get("langgraph_auth_user_id")

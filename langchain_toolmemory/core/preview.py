@@ -27,22 +27,46 @@ _SHORTEST_ECHO = 4
 class Previewer:
     """Previews the parts of one call. A secret met in one part is masked where a later part echoes it."""
 
-    __slots__ = ("_characters", "_scanner", "_values", "secrets", "whole")
+    __slots__ = ("_characters", "_scanner", "_unscanned", "_values", "secrets", "whole")
 
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
         self._characters = self._values = 0
+        self._unscanned: list[str] | None = None
         self.secrets: set[str] = set()
         self.whole = True
         """Whether the last preview visited everything in its value."""
 
     def preview(self, value: object) -> Any:
-        self._characters, self._values, self.whole = MAX_CHARACTERS, MAX_VALUES, True
+        if type(value) is str:
+            self.whole = True
+            return self.text(value)
         try:
-            return self._copy(value, 0)
+            # Nearly every value is clean, so first copy it as it is, and scan all of its texts in one go.
+            unscanned: list[str] = []
+            copy = self._pass(value, unscanned)
+            lines = "\n".join(unscanned)
+            if self.secrets or storable(lines) != lines or self._scanner.suspects(lines):
+                return self._pass(value, None)
+            return copy
         except Exception:  # a hostile repr, or a container that another thread is changing
             self.whole = False
             return f"<{type(value).__name__}>"
+
+    def _pass(self, value: object, unscanned: list[str] | None) -> Any:
+        self._characters, self._values, self.whole, self._unscanned = (
+            MAX_CHARACTERS,
+            MAX_VALUES,
+            True,
+            unscanned,
+        )
+        return self._copy(value, 0)
+
+    def _string(self, text: str, limit: int) -> str:
+        if self._unscanned is None or len(text) > limit:
+            return self.text(text, limit)
+        self._unscanned.append(text)
+        return text
 
     def text(self, text: str, limit: int = MAX_CHARACTERS, *, sized: bool = True) -> str:
         head = storable(text[: limit + _LOOKAHEAD])
@@ -66,9 +90,8 @@ class Previewer:
         self._values -= 1
         kind = type(value)
         if kind is str:
-            limit = max(self._characters, _SHORTEST_TEXT)
-            self._characters -= len(value)
-            return self.text(value, limit)
+            room, self._characters = self._characters, self._characters - len(value)
+            return self._string(value, room if room > _SHORTEST_TEXT else _SHORTEST_TEXT)
         if value is None or kind is bool:
             return value
         if kind is int:
@@ -92,7 +115,7 @@ class Previewer:
             # Top-level names are the tool's parameters; learning must see them all.
             if self._values <= 0 and depth:
                 break
-            name = self.text(str(key), _SHORTEST_TEXT)
+            name = self._string(str(key), _SHORTEST_TEXT)
             if is_secret_name(name) and item is not None and not isinstance(item, bool) and not _empty(item):
                 self._remember(item, 0)
                 copy[name] = MASK

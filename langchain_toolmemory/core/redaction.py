@@ -114,8 +114,12 @@ class Scanner:
                     f"The pattern {pattern.expression!r} is not valid RE2, which has no look-around or "
                     f"back-references: {error}"
                 ) from None
-            self._any.Add(pattern.expression)
+            self._any.Add(f"(?m){pattern.expression}")
         self._any.Compile()
+
+    def suspects(self, lines: str) -> bool:
+        """False only if `find` would find nothing in any run of the lines."""
+        return bool(self._any.Match(lines.encode()))
 
     def find(self, text: str) -> list[Match]:
         present = self._any.Match(text.encode())

@@ -21,7 +21,7 @@ class Trail:
         self.succeeded: tuple[str, ...] = ()
         self._failures: dict[str, tuple[str, Any, list[str]]] = {}
 
-    def note_success(self, tool: str) -> None:
+    def _note_success(self, tool: str) -> None:
         if self.succeeded[-1:] != (tool,):
             self.succeeded = (*(name for name in self.succeeded if name != tool), tool)[-MAX_TOOLS:]
 
@@ -34,7 +34,7 @@ class Trail:
                 self._failures.clear()
             self._failures[call.tool] = (call.id, call.args, [])
         elif call.status == "success":
-            self.note_success(call.tool)
+            self._note_success(call.tool)
             if self._failures:
                 if failure := self._failures.pop(call.tool, None):
                     call.retry = _retry(*failure, call.args)

@@ -9,7 +9,14 @@ from sqlalchemy import select
 from langchain_toolmemory.core.clock import Duration, seconds
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.identity import CallerName, Identity, identity_of, label
-from langchain_toolmemory.core.records import STATUSES, Status, ToolKey, checked_count, checked_fraction
+from langchain_toolmemory.core.records import (
+    STATUSES,
+    Status,
+    ToolKey,
+    checked_count,
+    checked_fraction,
+    new_id,
+)
 from langchain_toolmemory.core.redaction import storable
 from langchain_toolmemory.learning.alerts import CALLS_READ, Alert, alerts_for
 from langchain_toolmemory.learning.checks import Finding, findings, repair_for
@@ -52,16 +59,17 @@ def record(
 ) -> str:
     if status is not None and status not in STATUSES:
         raise InputError(f"status must be one of {', '.join(STATUSES)}, not {status!r}.")
-    call = started.call
-    call.duration = None if duration is None else seconds(duration, "duration")
-    if score is not None:
-        call.score, call.scored_by = checked_fraction(score, "score"), "feedback"
-    tokens = None if tokens is None else checked_count(tokens, "tokens")
+    started.id = new_id()
+    started.duration = None if duration is None else seconds(duration, "duration")
+    started.score = None if score is None else checked_fraction(score, "score")
+    started.tokens = None if tokens is None else checked_count(tokens, "tokens")
     parts.writer.wait_for_room()
-    parts.writer.submit(parts.recorder.finish(started, output, error, status=status, tokens=tokens))
-    if call.tool in parts.results.writers:
-        parts.results.note_write(call.tool)
-    return call.id
+    parts.recorder.finish(started, output, error)
+    started.status = status or started.status
+    parts.writer.submit(started)
+    if started.tool.name in parts.results.writers:
+        parts.results.note_write(started.tool.name)
+    return started.id
 
 
 def dossier(parts: Parts, tool: str, origin: str | None) -> Dossier:
@@ -120,7 +128,7 @@ def check(
         )
         with parts.db.read() as connection:
             earlier = set(connection.scalars(select(calls.c.tool).where(succeeded).distinct()))
-    preview = parts.recorder.start(found.key, args, identity).call.args  # rules were learned from previews
+    preview = parts.recorder.logged_args(tool, args)
     return findings(found.rules, preview, found.evidence.definition, parts.audience(identity.caller), earlier)
 
 

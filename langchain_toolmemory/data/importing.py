@@ -16,7 +16,8 @@ from msgspec import Struct
 from langchain_toolmemory.core.definition import Definition, define
 from langchain_toolmemory.core.errors import IncompatibleStoreError, InputError
 from langchain_toolmemory.core.identity import identity_of, label
-from langchain_toolmemory.core.records import Status, ToolKey
+from langchain_toolmemory.core.preview import Previewer
+from langchain_toolmemory.core.records import ToolKey
 from langchain_toolmemory.core.trail import Trails
 from langchain_toolmemory.data.dump import TAG, VERSION, CallLine, DumpLine, Header
 from langchain_toolmemory.data.foreign import ForeignCall, calls_in, is_message
@@ -147,20 +148,19 @@ class _Converter:
             request=found.request,
             metadata=found.metadata,
             definition=self._definition(found),
-            started_at=found.at or self._began,
         )
-        call = draft.call
-        call.id = self._parts.db.hash(found.fingerprint + f"{self._caller} {self._origin}".encode(), 12)
-        call.duration, call.score = found.duration, found.score
-        call.scored_by = None if found.score is None else "judge"
+        draft.id = self._parts.db.hash(found.fingerprint + f"{self._caller} {self._origin}".encode(), 12)
+        draft.started_at, draft.duration, draft.tokens = found.at or self._began, found.duration, found.tokens
+        recorder.finish(draft, found.output, found.error)
+        draft.status = "success" if found.succeeded else draft.status
+        entry, clip = recorder.entry(draft, self._trails), Previewer(recorder.scanner).text
+        if found.score is not None:
+            entry.call.score, entry.call.scored_by = found.score, "judge"
         if not draft.shape_only:
-            call.summary, call.evaluation = (
-                text and draft.previewer.text(text) for text in (found.summary, found.evaluation)
+            entry.call.summary, entry.call.evaluation = (
+                text and clip(text) for text in (found.summary, found.evaluation)
             )
-        status: Status | None = "success" if found.succeeded else None
-        return recorder.finish(
-            draft, found.output, found.error, status=status, tokens=found.tokens, trails=self._trails
-        )
+        return entry
 
     def _definition(self, found: ForeignCall) -> Definition | None:
         given = found.specification

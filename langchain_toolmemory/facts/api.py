@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import or_, select
 
 from langchain_toolmemory.core.errors import InputError
@@ -37,7 +39,7 @@ from langchain_toolmemory.store.schema import facts
 
 MAX_CONVERSATION = 1_000_000
 
-_RERANKED = 30
+_RERANKED = 50
 
 Names = str | Collection[str]
 Reranker = Callable[[str, list[str]], Sequence[float]]
@@ -122,7 +124,8 @@ class Facts:
         )
         found = [fact for fact, _ in hits]
         if self._reranker and len(found) > 1:
-            scores = self._reranker(query, [fact.content for fact in found])
+            second = np.array(self._reranker(query, [fact.content for fact in found]), float)
+            scores = 0.3 * _standardised(np.array([score for _, score in hits])) + 0.7 * _standardised(second)
             found = [fact for fact, _ in sorted(zip(found, scores, strict=True), key=lambda pair: -pair[1])]
         kept, room = [], max_tokens * CHARACTERS_PER_TOKEN
         for fact in found[:k]:
@@ -278,6 +281,10 @@ class Facts:
         if self._model is None:
             raise InputError(f"{what} needs a model. Pass one as ToolMemory(model=...).")
         return self._model
+
+
+def _standardised(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.divide(scores - scores.mean(), scores.std() or 1.0)
 
 
 def _reading() -> Any:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, cast
 
 from langchain_toolmemory.core.records import CallRecord
 from langchain_toolmemory.learning.formats import stated_layout
+from langchain_toolmemory.store.recorder import Draft
 
 Category = Literal["arguments", "empty", "outage", "timeout", "rate_limit", "auth", "unknown_tool", "other"]
 TRANSIENT: tuple[Category, ...] = ("outage", "timeout", "rate_limit")
@@ -86,7 +87,7 @@ class Complaint(NamedTuple):
     numbers: list[float]
 
 
-def category_of(call: CallRecord) -> Category:
+def category_of(call: CallRecord | Draft) -> Category:
     if call.status == "timeout":
         return "timeout"
     message = (call.error or "")[:_READ].lower()

@@ -1,10 +1,15 @@
-"""Builds the record of a call. Every interface goes through here, so all are masked alike."""
+"""Builds the record of a call. Every interface goes through here, so all are masked alike.
+
+An agent's own thread only takes a `Draft`. Whatever cannot change under us is masked later, by the writer, where
+doing a whole batch at once costs a third as much.
+"""
 
 import time
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachebox import LRUCache
+from msgspec import Struct
 
 from langchain_toolmemory.core.clock import to_datetime
 from langchain_toolmemory.core.definition import Definition
@@ -21,19 +26,43 @@ MAX_REQUEST = 500
 REQUEST_READ = 2 * MAX_REQUEST
 CHARACTERS_PER_TOKEN = 4
 
+_HELD_WHOLE = 4000  # characters; a longer value is cut at once, which bounds the queue's memory
+_IMMUTABLE = frozenset({int, float, bool, type(None)})
 
-class Draft:
-    """A call that has started. Its arguments are already copied, since the tool may change them."""
 
-    __slots__ = ("args_size", "call", "entry", "previewer", "shape_only")
+class _Seen(NamedTuple):
+    preview: Any
+    digest: bytes | None
+    size: int
 
-    def __init__(self, entry: Entry, previewer: Previewer, args_size: int, shape_only: bool) -> None:
-        self.entry, self.call, self.previewer = entry, entry.call, previewer
-        self.args_size, self.shape_only = args_size, shape_only
 
-    def preview(self, value: object) -> Any:
-        preview = self.previewer.preview(value)
-        return shape_of(preview) if self.shape_only else preview
+class Draft(Struct):
+    """A call on its way to becoming a record. The fields from `id` on are set by whoever knows them."""
+
+    tool: ToolKey
+    identity: Identity
+    started_at: float
+    request: str | None
+    definition: Definition | None
+    shape_only: bool
+    args: Any = None
+    metadata: Any = None
+    output: Any = None
+    error: str | None = None
+    status: Status = "success"
+    previewer: Previewer | None = None
+    entry: Entry | None = None
+
+    id: str = ""
+    duration: float | None = None
+    tokens: int | None = None
+    score: float | None = None
+    saved: float | None = None
+    """Set for a cache hit."""
+    agent: str | None = None
+    guided: bool | None = None
+    original_args: Any = None
+    after: tuple[str, ...] | None = None
 
 
 class Recorder:
@@ -53,6 +82,11 @@ class Recorder:
     def logged_request(self, request: str, previewer: Previewer | None = None) -> str:
         return (previewer or Previewer(self.scanner)).text(request[:REQUEST_READ], MAX_REQUEST, sized=False)
 
+    def logged_args(self, tool: str, args: object) -> Any:
+        """Rules were learned from previews, so a call is held against them in the same form."""
+        preview = Previewer(self.scanner).preview(args)
+        return shape_of(preview) if tool in self._shape_only else preview
+
     def withhold(self, caller: str, logged_request: str) -> None:
         """Keeps a request out of the records still to come in its turn."""
         self._withheld[caller, text_digest(logged_request)] = True
@@ -67,65 +101,100 @@ class Recorder:
         metadata: Mapping[str, Any] | None = None,
         definition: Definition | None = None,
         shape_only: bool = False,
-        started_at: float | None = None,
     ) -> Draft:
         shape_only = shape_only or tool.name in self._shape_only
-        previewer = Previewer(self.scanner)
-        preview = previewer.preview(args)
-        digest, size = measure(args, known_small=previewer.whole)
-        if previewer.secrets:  # an earlier argument may echo a later one's secret
-            preview = previewer.preview(args)
-        call = CallRecord(
-            id=new_id(),
-            tool=tool.name,
-            origin=tool.origin,
-            status="success",
-            started_at=to_datetime(time.time() if started_at is None else started_at),
-            args=shape_of(preview) if shape_only else preview,
-            caller=identity.caller,
-            thread_id=identity.thread_id,
-            run=identity.run,
-            request=self.logged_request(request, previewer) if request and not shape_only else None,
-            metadata=previewer.preview(metadata) if metadata else None,
-            schema=definition.schema if definition else None,
-        )
-        return Draft(Entry(call, definition, digest), previewer, size, shape_only)
+        draft = Draft(tool, identity, time.time(), request and request[:REQUEST_READ], definition, shape_only)
+        draft.args = self._held(draft, args)
+        if metadata:
+            draft.metadata = self._held(draft, metadata)
+        return draft
 
-    def finish(
-        self,
-        draft: Draft,
-        output: object = None,
-        error: BaseException | str | None = None,
-        *,
-        status: Status | None = None,
-        tokens: int | None = None,
-        trails: Trails | None = None,
-    ) -> Entry:
-        call, previewer = draft.call, draft.previewer
-        outcome = (
-            Outcome("success", _content(output)) if call.cached else self.outcome(call.tool, output, error)
-        )
-        call.status = status or outcome.status
-        size = len(outcome.error or "")
-        if outcome.content is not None:
-            preview = previewer.preview(outcome.content)
-            call.output = shape_of(preview, 1) if draft.shape_only else preview
-            if not call.cached:
-                draft.entry.result_digest, size = measure(outcome.content, known_small=previewer.whole)
-        if outcome.error and call.status != "success":
-            if draft.shape_only:
-                call.error = type(error).__name__ if isinstance(error, BaseException) else "<string>"
-            else:
-                call.error = previewer.text(outcome.error)
-        if tokens is not None:
-            call.tokens = tokens
-        elif not call.cached:
-            call.tokens, call.tokens_estimated = -(-(draft.args_size + size) // CHARACTERS_PER_TOKEN), True
-        if call.request and self._withheld and (call.caller, text_digest(call.request)) in self._withheld:
-            call.request = None
-        (trails or self.trails).of(call.conversation).follow(call)
+    def finish(self, draft: Draft, output: object = None, error: BaseException | str | None = None) -> Draft:
+        draft.status, content, message = self.outcome(draft.tool.name, output, error)
+        draft.output = content if content is None else self._held(draft, content)
+        if message and draft.shape_only:
+            draft.error = type(error).__name__ if isinstance(error, BaseException) else "<string>"
+        elif message:
+            draft.error = message[:_HELD_WHOLE]
+        return draft
+
+    def entry(self, draft: Draft, trails: Trails | None = None) -> Entry:
+        """Call in the order in which the calls ended."""
+        if draft.entry is None:
+            draft.entry = self._build(draft)
+            draft.args = draft.output = draft.previewer = None
+            (trails or self.trails).of(draft.identity.conversation).follow(draft.entry.call)
+            if draft.after is not None:
+                draft.entry.call.after = draft.after
         return draft.entry
 
+    def _held(self, draft: Draft, value: Any) -> Any:
+        """The value itself, or a shallow copy, if that is safe to read later. Otherwise it is read now."""
+        kind, size = type(value), 0
+        if kind in _IMMUTABLE or (kind is str and len(value) <= _HELD_WHOLE):
+            return value
+        if kind is dict and len(value) <= 32:
+            for item in (copy := value.copy()).values():
+                size += len(item) if type(item) is str else 0 if type(item) in _IMMUTABLE else _HELD_WHOLE
+            if size < _HELD_WHOLE:
+                return copy
+        draft.previewer = previewer = draft.previewer or Previewer(self.scanner)
+        if draft.args is not None:  # the arguments' secrets, in case this echoes them
+            draft.args = _seen(previewer, draft.args)
+        return _seen(previewer, value, digest=draft.saved is None)
 
-def _content(output: object) -> object:
-    return output if isinstance(output, str) else outcome_of(output).content
+    def _build(self, draft: Draft) -> Entry:
+        previewer, cached = draft.previewer or Previewer(self.scanner), draft.saved is not None
+        args = _seen(previewer, draft.args)
+        output = _NOTHING if draft.output is None else _seen(previewer, draft.output, digest=not cached)
+        caller, thread_id, run = draft.identity
+        call = CallRecord(
+            id=draft.id or new_id(),
+            tool=draft.tool.name,
+            origin=draft.tool.origin,
+            status=draft.status,
+            started_at=to_datetime(draft.started_at),
+            args=args.preview,
+            output=output.preview,
+            cached=cached,
+            duration=draft.duration,
+            tokens=draft.tokens,
+            score=draft.score,
+            scored_by=None if draft.score is None else "feedback",
+            caller=caller,
+            thread_id=thread_id,
+            run=run,
+            agent=draft.agent,
+            metadata=draft.metadata and _seen(previewer, draft.metadata, digest=False).preview,
+            saved=draft.saved,
+            original_args=draft.original_args and previewer.preview(draft.original_args),
+            guided=draft.guided,
+            schema=draft.definition.schema if draft.definition else None,
+        )
+        if draft.error and draft.status != "success":
+            call.error = previewer.text(draft.error)
+        if draft.tokens is None and not cached:
+            size = args.size + (output.size or len(draft.error or ""))
+            call.tokens, call.tokens_estimated = -(-size // CHARACTERS_PER_TOKEN), True
+        if draft.shape_only:
+            call.args, call.original_args = (
+                shape_of(call.args),
+                call.original_args and shape_of(call.original_args),
+            )
+            call.output = None if draft.output is None else shape_of(call.output, 1)
+        elif draft.request:
+            request = self.logged_request(draft.request, previewer)
+            call.request = (
+                None if self._withheld and (caller, text_digest(request)) in self._withheld else request
+            )
+        return Entry(call, draft.definition, args.digest, output.digest)
+
+
+_NOTHING = _Seen(None, None, 0)
+
+
+def _seen(previewer: Previewer, value: Any, *, digest: bool = True) -> _Seen:
+    if type(value) is _Seen:
+        return value
+    preview = previewer.preview(value)
+    return _Seen(preview, *measure(value, known_small=previewer.whole)) if digest else _Seen(preview, None, 0)

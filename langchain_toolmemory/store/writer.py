@@ -25,6 +25,7 @@ from langchain_toolmemory.store.backends import PATIENCE
 from langchain_toolmemory.store.background import IDLE_EXIT, start_thread
 from langchain_toolmemory.store.database import ERASING, Database
 from langchain_toolmemory.store.log import Entry, Log
+from langchain_toolmemory.store.recorder import Draft, Recorder
 from langchain_toolmemory.store.shutdown import drain_at_exit
 
 CAPACITY = 50_000
@@ -53,15 +54,16 @@ class Health(Struct, frozen=True):
 
 
 class Writer:
-    def __init__(self, db: Database, log: Log, learn: Learn) -> None:
-        self._db, self._log, self._learn = db, log, learn
+    def __init__(self, db: Database, log: Log, recorder: Recorder, learn: Learn) -> None:
+        self._db, self._log, self._recorder, self._learn = db, log, recorder, learn
         self.reset_after_fork()
         forking.reset_in_children(self)
 
     def reset_after_fork(self) -> None:
         # The parent writes what was pending; the child starts from nothing.
-        self._changed = threading.Condition()
-        self._queue: deque[Entry] = deque()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._queue: deque[Draft] = deque()
         self._chores: dict[tuple[Chore, Hashable], Any] = {}
         self._running = self._hurry = False
         self._accepted = self._settled = self._deferred = self._chores_done = 0
@@ -70,14 +72,14 @@ class Writer:
         self._last_error: str | None = None
         self._warned: set[str] = set()
 
-    def submit(self, entry: Entry) -> None:
-        with self._changed:
+    def submit(self, draft: Draft) -> None:
+        with self._lock:
             waiting = len(self._queue)
             if waiting >= CAPACITY:
                 self._dropped += 1
                 self._warn_once("full", "The queue of tool calls is full; new records are being dropped.")
                 return
-            self._queue.append(entry)
+            self._queue.append(draft)
             self._accepted += 1
             if waiting in (0, BATCH):
                 self._wake(hurry=waiting > 0)
@@ -181,14 +183,15 @@ class Writer:
                 self._outage = None
                 self._warned -= {"outage", "full"}
 
-    def _write(self, batch: Sequence[Entry], *, suspect: bool = False) -> None:
+    def _write(self, batch: Sequence[Draft], *, suspect: bool = False) -> None:
         if not batch:
             return
         try:
+            entries: Sequence[Entry] = list(map(self._recorder.entry, batch))
             with self._db.write() as connection:
                 # Shared among writers; an erasure takes it alone, so none can commit after this check.
                 self._db.lock(connection, ERASING, shared=True)
-                entries = self._log.unerased(connection, batch, _origin)
+                entries = self._log.unerased(connection, entries, _origin)
                 # A commit can succeed although its reply is lost; the retry then meets its own rows.
                 entries = self._log.unwritten(connection, entries) if suspect else entries
                 self._log.append(connection, entries)

@@ -130,7 +130,7 @@ def test_langchain_messages_and_a_checkpointers_threads(open_memory):
         [double],
         checkpointer=(saver := InMemorySaver()),
     )
-    messages = [agent.invoke({"messages": ["Go"]}, as_user("ana", thread)) for thread in "ab"][0]["messages"]
+    messages, _ = (agent.invoke({"messages": ["Go"]}, as_user("ana", thread))["messages"] for thread in "ab")
     sources = [
         messages,
         saved(json.dumps(messages_to_dict(messages)), "a.json"),

@@ -191,7 +191,7 @@ def test_facts_work_by_words_while_the_embedder_is_down(open_memory):
     assert recalled(memory, "car") == ["Red car"]
 
 
-def test_a_reranker_has_the_last_word(open_memory):
+def test_a_reranker_outweighs_the_index(open_memory):
     memory = open_memory(reranker=lambda query, texts: [len(text) for text in texts])
     for text in ("Tea", "Tea with milk and sugar"):
         memory.facts.remember(text, caller="ana")

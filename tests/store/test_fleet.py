@@ -98,7 +98,9 @@ def test_rows_that_commit_out_of_order_are_all_learned(server):
     url = server.new_database()
     with ToolMemory(url) as early, ToolMemory(url) as late:
         parts = early.parts
-        entry = parts.recorder.finish(parts.recorder.start(ToolKey("t"), {}, Identity()), error="boom")
+        entry = parts.recorder.entry(
+            parts.recorder.finish(parts.recorder.start(ToolKey("t"), {}, Identity()), error="boom")
+        )
         with parts.db.write() as connection:
             parts.log.append(connection, [entry])  # takes the first row number, and commits last
             record_many(late, "t", 20)
