@@ -284,7 +284,8 @@ class Facts:
 
 
 def _standardised(scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.divide(scores - scores.mean(), scores.std() or 1.0)
+    standard: NDArray[np.float64] = (scores - scores.mean()) / (scores.std() or 1.0)
+    return standard
 
 
 def _reading() -> Any:
