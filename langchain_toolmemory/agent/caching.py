@@ -50,7 +50,7 @@ class Caching:
         if run is None or run.claimed:
             return None
         run.claimed = True
-        identity = identify(config, run.parts.caller, run.parent)
+        identity = run.draft.identity if run.exact else identify(config, run.parts.caller, run.parent)
         conversation = identity.thread_id or identity.run if self._scope == "thread" else ""
         if self._scope != "global" and (identity.caller is None or conversation is None):
             self._warn_once(
@@ -58,28 +58,31 @@ class Caching:
                 '"thread_id": ...}}, or ToolMemory(caller=...), or use scope="global" for public data'
             )
             return None
-        owner, profile = EVERYONE if self._scope == "global" else str(identity.caller), profile_of(tool)
+        owner, (name, origin) = (
+            EVERYONE if self._scope == "global" else str(identity.caller),
+            profile_of(tool).key,
+        )
         code = functions_of(tool) or [_private(tool)["_code"]]
-        arguments = self._inputs.arguments(positional, named)
-        try:
-            declared = self._inputs.declared(arguments, named, config)
-            home = "" if profile.key.origin else _qualified_name(code[0])
-            key = digest(
-                *profile.key,
-                home,
-                run.draft.definition and run.draft.definition.schema,
+        schema = run.draft.definition and run.draft.definition.schema
+        whose = repr(
+            (
+                name,
+                origin,
+                "" if origin else _qualified_name(code[0]),
+                schema,
                 self._policy.pair,
                 owner,
                 conversation,
-                arguments,
-                declared,
             )
+        )
+        arguments = self._inputs.arguments(positional, named)
+        try:
+            key = digest(whose, arguments, self._inputs.declared(arguments, named, config))
         except Exception as error:
             self._warn_once(f"an argument or key= cannot be keyed exactly ({type(error).__name__})")
             return None
-        if self._policy.writers:
+        if not run.parts.results.writers.issuperset(self._policy.writers):
             watch_for(run.parts, self._policy.writers)
-        run.parts.start()
         refresh = (config.get("configurable") or {}).get(REFRESH)
         refresh = (
             refresh is True

@@ -50,6 +50,8 @@ class Running(Struct):
     tool_call_id: str | None
     frame: FrameType | None
     started: float
+    exact: bool
+    """Whether the draft's identity came from the call's own config, rather than an enclosing run's."""
     claimed: bool = False
     """By the cache, which must act once however the tool's own methods call each other."""
 
@@ -118,7 +120,15 @@ class ToolMemoryCallbackHandler(BaseCallbackHandler):
             running.pop(next(iter(running)), None)
         running[run_id] = [
             *claims,
-            Running(parts, draft, parent, call_id, frame if handles_errors else None, time.perf_counter()),
+            Running(
+                parts,
+                draft,
+                parent,
+                call_id,
+                frame if handles_errors else None,
+                time.perf_counter(),
+                frame is not None,
+            ),
         ]
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:

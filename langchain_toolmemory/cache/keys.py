@@ -13,8 +13,10 @@ from uuid import UUID
 MAX_VALUES = 200_000
 MAX_DEPTH = 64
 
-_LITERALS = frozenset({str, int, float, bool, bytes, type(None)})
-_EXACT_REPR = frozenset({Decimal, UUID, date, datetime, time, timedelta})
+_CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
+_EXACT_REPR = frozenset(
+    {str, int, float, bool, bytes, type(None), Decimal, UUID, date, datetime, time, timedelta}
+)
 
 
 class UnkeyableError(Exception):
@@ -30,11 +32,13 @@ def digest(*parts: object) -> bytes:
 
 def _spelled(value: Any, depth: int, budget: list[int]) -> str:
     kind = type(value)
-    if kind in _LITERALS or kind in _EXACT_REPR or isinstance(value, PurePath):
+    if kind in _EXACT_REPR:
         return repr(value)
-    if isinstance(value, Enum):
-        return f"{_class_name(kind)}.{value.name}={_spelled(value.value, depth + 1, budget)}"
-    if kind not in (dict, list, tuple, set, frozenset):
+    if kind not in _CONTAINERS:
+        if isinstance(value, Enum):
+            return f"{_class_name(kind)}.{value.name}={_spelled(value.value, depth + 1, budget)}"
+        if isinstance(value, PurePath):
+            return repr(value)
         return _class_name(kind) + _spelled(_fields(value), depth + 1, budget)
     budget[0] -= len(value)
     if budget[0] < 0 or depth > MAX_DEPTH:

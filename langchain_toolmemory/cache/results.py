@@ -66,6 +66,8 @@ class Results:
         """A filled entry on a hit, an empty one to fill on a miss, or None if the database cannot confirm either."""
         if not self.needs_database(lookup):
             return self.held(lookup) or self._blank(lookup)
+        if self.marks.surely_in_sync() and (held := self.held(lookup)):
+            return held
         try:
             return self._db.quickly(lambda connection: self._confirmed(connection, lookup))
         except ToolMemoryError:

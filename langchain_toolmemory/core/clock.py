@@ -13,6 +13,8 @@ DAY = 24 * HOUR
 
 
 def seconds(duration: Duration, name: str) -> float:
+    if type(duration) is float and 0 <= duration < math.inf:
+        return duration
     value = duration.total_seconds() if isinstance(duration, timedelta) else duration
     if not isinstance(value, int | float) or not 0 <= value < math.inf:
         raise InputError(f"{name} must be a finite number of seconds, or a timedelta, not {duration!r}.")

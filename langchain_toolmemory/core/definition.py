@@ -119,5 +119,5 @@ def values_by_path(
         return
     for child, value in children[:MAX_PATHS]:
         yield child, value
-        if isinstance(value, dict | list | tuple):
+        if isinstance(value, (dict, list, tuple)):
             yield from values_by_path(value, definition, child, depth + 1)

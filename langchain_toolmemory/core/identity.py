@@ -7,8 +7,10 @@ brackets, and a name that starts with `<` is escaped, so no name can pose as ano
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct
 
 from langchain_toolmemory.core.errors import InputError, logger
 from langchain_toolmemory.core.records import new_id
@@ -33,7 +35,7 @@ class Caller(str):
         return not self.startswith(("<thread>", "<run>"))
 
 
-class Identity(NamedTuple):
+class Identity(Struct, frozen=True, gc=False):
     caller: Caller | None = None
     thread_id: str | None = None
     run: str | None = None

@@ -100,7 +100,7 @@ class Previewer:
             return value if math.isfinite(value) else str(value)
         if kind is dict or isinstance(value, Mapping):
             return self._mapping(value, depth)
-        if isinstance(value, list | tuple | set | frozenset):
+        if isinstance(value, (list, tuple, set, frozenset)):
             return self._items(value, depth)
         return self._copy(_simplified(value), depth + 1) if depth < MAX_DEPTH else CUT
 

@@ -34,7 +34,7 @@ class Retry(Struct, omit_defaults=True):
     between: list[str] = []
 
 
-class CallRecord(Struct, omit_defaults=True, kw_only=True):
+class CallRecord(Struct, omit_defaults=True, kw_only=True, gc=False):
     """One execution of a tool, or one cache hit."""
 
     id: str

@@ -23,12 +23,12 @@ class Trail:
 
     def _note_success(self, tool: str) -> None:
         if self.succeeded[-1:] != (tool,):
-            self.succeeded = (*(name for name in self.succeeded if name != tool), tool)[-MAX_TOOLS:]
+            self.succeeded = (*_without(self.succeeded, tool), tool)[-MAX_TOOLS:]
 
     def follow(self, call: CallRecord) -> None:
         """Fills in the call's `after` and `retry`, and moves on."""
         if self.succeeded and call.caller:
-            call.after = tuple(name for name in self.succeeded if name != call.tool)
+            call.after = _without(self.succeeded, call.tool)
         if call.failed:
             if len(self._failures) >= MAX_TOOLS:
                 self._failures.clear()
@@ -58,6 +58,10 @@ class Trails:
 
     def clear(self) -> None:
         self._trails.clear()
+
+
+def _without(names: tuple[str, ...], name: str) -> tuple[str, ...]:
+    return tuple(other for other in names if other != name) if name in names else names
 
 
 def _retry(failure_id: str, failed_args: Any, between: list[str], args: Any) -> Retry:

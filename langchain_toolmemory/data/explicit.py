@@ -1,6 +1,7 @@
 """The host's own reads and writes about tools. Unlike an agent's, they wait for the database, and raise."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -41,9 +42,11 @@ def draft(
 ) -> Draft:
     if not isinstance(tool, str) or not tool:
         raise InputError(f"Name the tool with a string, not {tool!r}.")
-    if not isinstance(request, str | None) or not (metadata is None or isinstance(metadata, Mapping)):
+    if not (request is None or isinstance(request, str)) or not (
+        metadata is None or isinstance(metadata, Mapping)
+    ):
         raise InputError("request must be text, and metadata a mapping.")
-    key, identity = ToolKey(label(tool), label(origin) if origin else ""), _identity(parts, caller, thread_id)
+    key, identity = _key(tool, origin), _identity(parts, caller, thread_id)
     return parts.recorder.start(key, args, identity, request=request, metadata=metadata)
 
 
@@ -161,6 +164,11 @@ def alerts(parts: Parts) -> list[Alert]:
             for found in parts.learner.dossiers.every(connection)
             for alert in alerts_for(found, parts.log.executions(connection, found.key, CALLS_READ))
         ]
+
+
+@lru_cache(maxsize=4096)
+def _key(tool: str, origin: str | None) -> ToolKey:
+    return ToolKey(label(tool), label(origin) if origin else "")
 
 
 def _identity(parts: Parts, caller: CallerName | None, thread_id: str | None) -> Identity:

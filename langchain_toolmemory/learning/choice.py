@@ -100,7 +100,7 @@ class Group:
             self._keys, estimates, fit.uses, fit.down_until, strict=True
         ):
             past, down = fit.pasts.get(key, Past()), now < until
-            choice = ToolChoice(key.name, 0.05 * mean if down else mean, 0.05 if down else spread, uses)
+            choice = ToolChoice(key.name, 0.0 if down else max(mean, 0.03), 0.05 if down else spread, uses)
             left.append((choice, (past.seconds + 0.05) * (past.tokens + 200) if past.calls else np.inf))
         ranked = []
         while left:

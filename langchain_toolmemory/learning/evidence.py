@@ -6,7 +6,7 @@ that it shares.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
@@ -102,7 +102,7 @@ class Evidence(Struct, omit_defaults=True):
         return chances - self.times_worked(path, PRESENT)
 
 
-class Value(NamedTuple):
+class Value(Struct, gc=False):
     path: str
     value: Any
     traits: tuple[str, ...]
@@ -156,14 +156,15 @@ def note_success(evidence: Evidence, call: CallRecord, values: list[Value]) -> b
     """Returns whether the call showed anything new."""
     evidence.successes += 1
     news = evidence.successes <= 64 or evidence.successes % 64 == 0
-    for path, _, traits, size in values:
+    for value in values:
+        path, size = value.path, value.size
         worked = evidence.worked.get(path)
         if worked is None:
             if len(evidence.worked) >= MAX_PATHS:
                 continue
             worked = evidence.worked[path] = Worked()
         counts = worked.traits
-        for trait in traits:
+        for trait in value.traits:
             if trait in counts:
                 counts[trait] += 1
                 continue

@@ -19,6 +19,7 @@ _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 _DAY_THEN_NAME = re.compile(rf"\d\d?([ -]){_MONTH}(,? |-)\d{{4}}")
 _NAME_THEN_DAY = re.compile(rf"{_MONTH} \d\d?(,? )\d{{4}}")
+_PROSE = re.compile(r"[^\W\d]+ +[^\W\d]")  # two words, which nothing below starts with
 _CODE = re.compile(r"[A-Z0-9#+_./:-]{1,24}")
 _MASK = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789", "A" * 26 + "9" * 10)
 
@@ -46,7 +47,7 @@ _CLASSES = [
 
 
 def format_of(text: str) -> str:
-    return _format_of(text) if len(text) <= 4 * _LONGEST_FORMATTED else TEXT
+    return TEXT if len(text) > 4 * _LONGEST_FORMATTED or _PROSE.match(text) else _format_of(text)
 
 
 @lru_cache(maxsize=4096)

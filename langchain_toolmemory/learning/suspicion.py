@@ -160,7 +160,8 @@ def _size_leads(evidence: Evidence, value: Value, complaint: Complaint) -> Itera
     if (size := value.size) is None:
         return
     worked, number = evidence.worked.get(value.path, Worked()), not isinstance(value.value, str | list)
-    named = leaf_name(value.path).lower() in complaint.words and not value.path.endswith("[]")
+    item = value.path.endswith("[]")  # an error that names a list is about the list
+    named = leaf_name(value.path).lower() in complaint.words and not item
     for trait, sign, reach in ((ABOVE, 1, worked.high), (BELOW, -1, worked.low)):
         nearer = [limit for limit in complaint.numbers if sign * limit < sign * size]
         stated = [limit for limit in nearer if reach is None or sign * limit >= sign * reach]
@@ -168,7 +169,9 @@ def _size_leads(evidence: Evidence, value: Value, complaint: Complaint) -> Itera
         if isinstance(value.value, str) and not (named and limit and complaint.words & _LENGTH_WORDS):
             continue
         if (reach is None or sign * size > sign * reach) and (number or trait == ABOVE):
-            yield Lead(value.path, trait, named or (number and size in complaint.numbers), size, limit)
+            yield Lead(
+                value.path, trait, named or (number and not item and size in complaint.numbers), size, limit
+            )
 
 
 _LENGTH_WORDS = {"characters", "chars", "length", "long"}

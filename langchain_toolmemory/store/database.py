@@ -8,7 +8,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -92,6 +92,13 @@ class Database:
             with suppress(TimeoutError):
                 return self._workers.attempt(lambda: self._run_impatiently(job, write), DEADLINE)
         raise StoreUnavailableError(f"The database at {self.backend} is not answering.")
+
+    def glance(self, sql: str, parameters: Sequence[object]) -> Any:
+        """One value from SQLite at a third of the usual cost. None means: ask properly."""
+        if self.backend.in_process and self._key is not None and time.monotonic() >= self._paused_until:
+            with self._gate, suppress(Exception), closing(self._engines[1].raw_connection()) as connection:
+                return connection.cursor().execute(sql, parameters).fetchall()[0][0]
+        return None
 
     def hash(self, data: bytes | str, size: int = 16) -> str:
         return keyed(self._key or self.open(), data, size)

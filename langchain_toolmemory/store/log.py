@@ -28,7 +28,7 @@ _COLUMNS = [column.name for column in calls.c if column.name != "seq"]
 _encode = msgspec.json.Encoder().encode
 
 
-class Entry(Struct):
+class Entry(Struct, gc=False):
     """A call on its way to the log. Digests are keyed on arrival, since the key is in the database."""
 
     call: CallRecord

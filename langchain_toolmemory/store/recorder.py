@@ -6,7 +6,7 @@ doing a whole batch at once costs a third as much.
 
 import time
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from cachebox import LRUCache
 from msgspec import Struct
@@ -30,13 +30,13 @@ _HELD_WHOLE = 4000  # characters; a longer value is cut at once, which bounds th
 _IMMUTABLE = frozenset({int, float, bool, type(None)})
 
 
-class _Seen(NamedTuple):
+class _Seen(Struct, gc=False):
     preview: Any
     digest: bytes | None
     size: int
 
 
-class Draft(Struct):
+class Draft(Struct, gc=False):
     """A call on its way to becoming a record. The fields from `id` on are set by whoever knows them."""
 
     tool: ToolKey
@@ -147,7 +147,7 @@ class Recorder:
         previewer, cached = draft.previewer or Previewer(self.scanner), draft.saved is not None
         args = _seen(previewer, draft.args)
         output = _NOTHING if draft.output is None else _seen(previewer, draft.output, digest=not cached)
-        caller, thread_id, run = draft.identity
+        caller, thread_id, run = draft.identity.caller, draft.identity.thread_id, draft.identity.run
         call = CallRecord(
             id=draft.id or new_id(),
             tool=draft.tool.name,
