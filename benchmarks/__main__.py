@@ -20,24 +20,17 @@ def main() -> None:
     warnings.filterwarnings("ignore", message=".* is in beta")
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "names", nargs="*", help=f"any of {', '.join(NEEDS_NOTHING + NEEDS_DATA + NEEDS_MODEL)}"
-    )
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(NEEDS_NOTHING + NEEDS_DATA + NEEDS_MODEL)}")
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
     parser.add_argument("--model-url", help="an OpenAI-compatible server on this machine")
     options = parser.parse_args()
-    possible = (
-        NEEDS_NOTHING
-        + NEEDS_DATA * bool(options.data)
-        + NEEDS_MODEL * bool(options.data and options.model_url)
-    )
+    possible = NEEDS_NOTHING + NEEDS_DATA * bool(options.data) + NEEDS_MODEL * bool(options.data and options.model_url)
     for name in options.names or possible:
         print(f"\n### {name}\n\n| Measure | Result | Target |\n|---|---|---|", flush=True)
         with Bench(options.data, options.model_url) as bench:
             for row in import_module(f"benchmarks.{name}").run(bench):
                 print(
-                    f"| {row.measure} | {row.result} | {row.target}{' **missed**' * (row.met is False)} |",
-                    flush=True,
+                    f"| {row.measure} | {row.result} | {row.target}{' **missed**' * (row.met is False)} |", flush=True
                 )
 
 

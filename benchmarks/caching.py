@@ -40,18 +40,14 @@ def run(bench: Bench) -> Iterator[Row]:
             count: int = count,
         ) -> Callable[[], None]:
             return repeat(
-                count,
-                lambda _: (before(), runnable.invoke(ARGS, CONFIG)),
-                memory.flush if memory else lambda: None,
+                count, lambda _: (before(), runnable.invoke(ARGS, CONFIG)), memory.flush if memory else lambda: None
             )
 
         def inside(decorator: Any, function: Any = bare.func) -> StructuredTool:  # type: ignore[attr-defined]
             return StructuredTool.from_function(decorator(function), name="lookup", description="Look up.")
 
         def ours(memory: ToolMemory, persist: bool, tool: Any = bare, origin: str = name) -> Any:
-            return with_memory(
-                tool, memory=memory, deterministic=True, persist=persist, origin=origin, ttl=3600
-            )
+            return with_memory(tool, memory=memory, deterministic=True, persist=persist, origin=origin, ttl=3600)
 
         graph = StateGraph(State).add_node(
             "tool", lambda state, tool=bare: {"result": tool.invoke(state)}, cache_policy=CachePolicy()
@@ -72,10 +68,7 @@ def run(bench: Bench) -> Iterator[Row]:
         )
         floor = times.pop("bare")
         yield at_most(
-            f"{name}: a hit from memory",
-            times.pop("memory") / floor,
-            1.6,
-            note=f"bare: {1e6 * floor / count:.0f} µs",
+            f"{name}: a hit from memory", times.pop("memory") / floor, 1.6, note=f"bare: {1e6 * floor / count:.0f} µs"
         )
         yield at_most(f"{name}: a hit with persist=True on SQLite", times.pop("SQLite") / floor, 2.2)
         yield Row(f"{name}: others", ", ".join(f"{who} {taken / floor:.3g}x" for who, taken in times.items()))
@@ -86,12 +79,6 @@ def run(bench: Bench) -> Iterator[Row]:
         await sqlite.aflush()
 
     bare = tool_returning(text_of_size(1000))
-    tools = {
-        "bare": bare,
-        "memory": ours(sqlite, False, bare, "async"),
-        "SQLite": ours(sqlite, True, bare, "async"),
-    }
+    tools = {"bare": bare, "memory": ours(sqlite, False, bare, "async"), "SQLite": ours(sqlite, True, bare, "async")}
     times = interleaved({who: lambda tool=tool: asyncio.run(many(tool)) for who, tool in tools.items()})
-    yield Row(
-        "1 KB, async", ", ".join(f"{who} {times[who] / times['bare']:.3g}x" for who in ("memory", "SQLite"))
-    )
+    yield Row("1 KB, async", ", ".join(f"{who} {times[who] / times['bare']:.3g}x" for who in ("memory", "SQLite")))

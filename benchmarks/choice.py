@@ -60,9 +60,7 @@ def run(bench: Bench) -> Iterator[Row]:
                 train, test = split(rng)
                 with bench.memory() as memory:
                     warm(memory, train, profile, calls, rng)
-                    scores.append(
-                        fmean(profile[memory.choose(text, TOOLS)[0].tool][level] for text, level in test)
-                    )
+                    scores.append(fmean(profile[memory.choose(text, TOOLS)[0].tool][level] for text, level in test))
             measure = f"{name}, after {calls} random calls"
             yield (
                 at_least(measure, fmean(scores), target)._replace(result=with_interval(scores))
@@ -81,9 +79,7 @@ def run(bench: Bench) -> Iterator[Row]:
         yield Row(name, with_interval([fmean(scores[start:stop]) for scores in runs]))
 
 
-def _try(
-    memory: ToolMemory, tool: str, question: str, level: int, profile: Profile, rng: random.Random
-) -> None:
+def _try(memory: ToolMemory, tool: str, question: str, level: int, profile: Profile, rng: random.Random) -> None:
     error = None if rng.random() < profile[tool][level] else "No useful result"
     memory.record(tool, {"query": question}, error=error, request=question)
 
@@ -92,15 +88,11 @@ def _online(bench: Bench, pool: Questions, seed: int) -> list[float]:
     """A scripted follower does what the sentence says, and otherwise picks at random."""
     rng, scores = random.Random(seed), []
     random.seed(seed)
-    tools = [
-        StructuredTool.from_function(lambda query: "", name=name, description="Search.") for name in TOOLS
-    ]
+    tools = [StructuredTool.from_function(lambda query: "", name=name, description="Search.") for name in TOOLS]
     with bench.memory() as memory:
         for number in range(360):
             question, level = rng.choice(pool)
-            memory.choose(
-                question, TOOLS
-            )  # calls come faster here than any agent's, so let the estimate catch up
+            memory.choose(question, TOOLS)  # calls come faster here than any agent's, so let the estimate catch up
             told = str(annotate_messages([question], tools, memory, alternatives=[TOOLS])[0].content)
             tool = next((name for name in TOOLS if f"use {name}" in told), rng.choice(TOOLS))
             if down := tool == "search_b" and 180 <= number < 240:

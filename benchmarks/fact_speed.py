@@ -54,10 +54,7 @@ def run(bench: Bench) -> Iterator[Row]:
             "SqliteStore": lambda query, store=store: store.search(("ana",), query=query, limit=5),
         }
         taken = interleaved(
-            {
-                who: repeat(20, lambda n, search=search: search(questions[5 * n]))
-                for who, search in searches.items()
-            },
+            {who: repeat(20, lambda n, search=search: search(questions[5 * n])) for who, search in searches.items()},
             5,
             time.perf_counter,
         )
@@ -84,9 +81,7 @@ def run(bench: Bench) -> Iterator[Row]:
             new = count(100_000)
             adds = {
                 "ours": repeat(20, lambda _, ours=ours: ours.facts.remember(texts[next(new)], caller="ana")),
-                "Mem0": repeat(
-                    20, lambda _, mem0=mem0: mem0.add(texts[next(new)], user_id="ana", infer=False)
-                ),
+                "Mem0": repeat(20, lambda _, mem0=mem0: mem0.add(texts[next(new)], user_id="ana", infer=False)),
             }
             taken = interleaved(adds, 5, time.perf_counter)
             yield at_least(
@@ -133,27 +128,21 @@ def _mem0(bench: Bench, texts: list[str], embeddings: Embeddings) -> Any:
         }
     )
     payloads = [{"data": text, "user_id": "ana", "created_at": STAMP} for text in texts]
-    memory.vector_store.insert(
-        embeddings.embed_documents(texts), payloads, [str(uuid.uuid4()) for _ in texts]
-    )
+    memory.vector_store.insert(embeddings.embed_documents(texts), payloads, [str(uuid.uuid4()) for _ in texts])
     return memory
 
 
 def _sqlite_store(bench: Bench, texts: list[str], embeddings: Embeddings) -> Any:
+    import pysqlite3
     from langgraph.store.base import PutOp
     from langgraph.store.sqlite import SqliteStore
 
-    store = bench.enter_context(
-        SqliteStore.from_conn_string(
-            bench.url(), index={"dims": 384, "embed": embeddings, "fields": ["text"]}
-        )
-    )
+    # Not every Python's sqlite3 can load the vector extension.
+    connection = pysqlite3.connect(bench.url(), check_same_thread=False, isolation_level=None)
+    store = SqliteStore(connection, index={"dims": 384, "embed": embeddings, "fields": ["text"]})
     store.setup()
     for start in range(0, len(texts), 1000):
         store.batch(
-            [
-                PutOp(("ana",), str(start + n), {"text": text})
-                for n, text in enumerate(texts[start : start + 1000])
-            ]
+            [PutOp(("ana",), str(start + n), {"text": text}) for n, text in enumerate(texts[start : start + 1000])]
         )
     return store

@@ -50,11 +50,7 @@ class Bench(ExitStack):
         return self.enter_context(Server())
 
     def url(self, engine: str = "SQLite") -> str:
-        return (
-            self.server.new_database()
-            if engine == "PostgreSQL"
-            else str(self.folder / f"{uuid.uuid4().hex}.db")
-        )
+        return self.server.new_database() if engine == "PostgreSQL" else str(self.folder / f"{uuid.uuid4().hex}.db")
 
     def memory(self, engine: str = "SQLite", **options: Any) -> ToolMemory:
         return ToolMemory(self.url(engine), **options)
@@ -74,15 +70,11 @@ class Bench(ExitStack):
 
         if self.model_url is None:
             raise SystemExit("This benchmark needs --model-url; see docs/benchmarks.md.")
-        return ChatOpenAI(
-            base_url=self.model_url, api_key="unused", model="local", temperature=0, max_tokens=150
-        )
+        return ChatOpenAI(base_url=self.model_url, api_key="unused", model="local", temperature=0, max_tokens=150)
 
 
 def interleaved(
-    contenders: Mapping[str, Callable[[], object]],
-    rounds: int = 7,
-    clock: Callable[[], float] = time.process_time,
+    contenders: Mapping[str, Callable[[], object]], rounds: int = 7, clock: Callable[[], float] = time.process_time
 ) -> dict[str, float]:
     """Median seconds of each. The default clock is the process's CPU, so background threads count."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
@@ -98,9 +90,7 @@ def interleaved(
     return {name: statistics.median(taken[1:]) for name, taken in times.items()}
 
 
-def repeat(
-    times: int, step: Callable[[int], object], then: Callable[[], object] = lambda: None
-) -> Callable[[], None]:
+def repeat(times: int, step: Callable[[int], object], then: Callable[[], object] = lambda: None) -> Callable[[], None]:
     def run() -> None:
         for number in range(times):
             step(number)
@@ -125,9 +115,7 @@ class Remembered(Embeddings):
     def embed_documents(self, texts: Iterable[str]) -> list[list[float]]:
         texts = list(texts)
         if new := list(set(texts).difference(self.known)):
-            self.known.update(
-                zip(new, self._model.encode(new, show_progress_bar=False).tolist(), strict=True)
-            )
+            self.known.update(zip(new, self._model.encode(new, show_progress_bar=False).tolist(), strict=True))
         return [self.known[text] for text in texts]
 
     def embed_query(self, text: str) -> list[float]:

@@ -43,15 +43,12 @@ def run(bench: Bench) -> Iterator[Row]:
                 agent = create_agent(
                     model,
                     list(map(search, TOOLS)),
-                    system_prompt="Answer by calling one search tool."
-                    + f" {summary}" * (condition == CONDITIONS[2]),
+                    system_prompt="Answer by calling one search tool." + f" {summary}" * (condition == CONDITIONS[2]),
                     middleware=[*ours.get(condition, []), ModelCallLimitMiddleware(run_limit=1)],
                 )
                 for question, level in rng.sample(test, len(test)):
                     calls = agent.invoke({"messages": [question]})["messages"][1].tool_calls
-                    scores[condition].append(
-                        PROFILE.get(calls[0]["name"], [0, 0, 0])[level] if calls else 0.0
-                    )
+                    scores[condition].append(PROFILE.get(calls[0]["name"], [0, 0, 0])[level] if calls else 0.0)
     for condition, values in scores.items():
         yield Row(f"Expected success of the tool called, {condition}", with_interval(values))
     yield at_least(

@@ -74,42 +74,76 @@ def _about(template: str, choices: list[Any], meant: Callable[[Any], Any] = lamb
 
 TASKS = [
     Task(
-        _tool("book_train", "Book a train to a city.", {"city": "string", "date": "string"}, lambda city, date: {"city": city, "day": _day(date, "%d.%m.%Y")}),
+        _tool(
+            "book_train",
+            "Book a train to a city.",
+            {"city": "string", "date": "string"},
+            lambda city, date: {"city": city, "day": _day(date, "%d.%m.%Y")},
+        ),
         _dated("Book a train to {city} on {day}."),
     ),
     Task(
-        _tool("past_weather", "Get the weather of a city on a date.", {"city": "string", "date": "string"}, lambda city, date: {"city": city, "day": _day(date, "%Y%m%d")}),
+        _tool(
+            "past_weather",
+            "Get the weather of a city on a date.",
+            {"city": "string", "date": "string"},
+            lambda city, date: {"city": city, "day": _day(date, "%Y%m%d")},
+        ),
         _dated("Get the weather in {city} on {day}."),
     ),
     Task(
-        _tool("reserve_room", "Reserve a hotel room.", {"city": "string", "check_in": "string"}, lambda city, check_in: {"city": city, "day": _day(check_in, "%m/%d/%Y")}),
+        _tool(
+            "reserve_room",
+            "Reserve a hotel room.",
+            {"city": "string", "check_in": "string"},
+            lambda city, check_in: {"city": city, "day": _day(check_in, "%m/%d/%Y")},
+        ),
         _dated("Reserve a room in {city}, checking in on {day}."),
     ),
     Task(
-        _tool("follow_topics", "Subscribe to news.", {"topics": "string"}, lambda topics: {"value": _checked(topics, isinstance(topics, list), "topics must be a list")}),
+        _tool(
+            "follow_topics",
+            "Subscribe to news.",
+            {"topics": "string"},
+            lambda topics: {"value": _checked(topics, isinstance(topics, list), "topics must be a list")},
+        ),
         _about("Subscribe me to news about {}.", TOPICS, lambda topic: [topic]),
     ),
     Task(
-        _tool("get_order", "Look up an order.", {"order_id": "string"}, lambda order_id: {"value": _checked(order_id, type(order_id) is int, "order_id must be an integer")}),
+        _tool(
+            "get_order",
+            "Look up an order.",
+            {"order_id": "string"},
+            lambda order_id: {"value": _checked(order_id, type(order_id) is int, "order_id must be an integer")},
+        ),
         _about("Look up order {}.", list(range(1000, 9999))),
     ),
     # No rewrite is certain for these two, so only guidance can help.
     Task(
-        _tool("exchange_rate", "Get a currency's rate.", {"currency": "string"}, lambda currency: {"value": _checked(currency, str(currency).islower(), "invalid currency: use lower case")}),
+        _tool(
+            "exchange_rate",
+            "Get a currency's rate.",
+            {"currency": "string"},
+            lambda currency: {"value": _checked(currency, str(currency).islower(), "invalid currency: use lower case")},
+        ),
         _about("Get the exchange rate for {}.", ["EUR", "JPY", "CHF", "NOK", "BRL", "INR", "CAD", "PLN"], str.lower),
     ),
     Task(
-        _tool("list_invoices", "List invoices, a page at a time.", {"page_size": "integer"}, lambda page_size: {"value": _checked(True, 0 < page_size <= 20, "page_size must be at most 20")}),
+        _tool(
+            "list_invoices",
+            "List invoices, a page at a time.",
+            {"page_size": "integer"},
+            lambda page_size: {"value": _checked(True, 0 < page_size <= 20, "page_size must be at most 20")},
+        ),
         _about("List my invoices. I have about {} of them.", list(range(30, 200, 10)), lambda _: True),
     ),
-]  # fmt: skip
+]
 
 
 def run(bench: Bench) -> Iterator[Row]:
     model, rng = bench.real_model(), random.Random(0)
     training, testing = (
-        [(task.tool, *task.make(rng)) for task in TASKS for _ in range(count)]
-        for count in (TRAINING, TESTING)
+        [(task.tool, *task.make(rng)) for task in TASKS for _ in range(count)] for count in (TRAINING, TESTING)
     )
     with bench.memory() as learned:
         for number, (tool, request, _) in enumerate(training):
@@ -124,17 +158,12 @@ def run(bench: Bench) -> Iterator[Row]:
             with ToolMemory(":memory:") as memory:  # afresh, so that no test request teaches the next
                 memory.import_from(dump)
                 middleware = [] if repair is None else [ToolMemoryMiddleware(memory, repair=repair)]
-                outcomes.append(
-                    (tool.name, _ask(model, tool, request, middleware, f"user {number}", steps=1) != meant)
-                )
+                outcomes.append((tool.name, _ask(model, tool, request, middleware, f"user {number}", steps=1) != meant))
         wrong[condition] = sum(failed for _, failed in outcomes)
         by_tool = ", ".join(f"{task.tool.name} {outcomes.count((task.tool.name, True))}" for task in TASKS)
         yield Row(f"Wrong first tries of {len(testing)}, {condition}", f"{wrong[condition]} ({by_tool})")
     yield at_least(
-        "First-try failures gone with repair",
-        100 * (1 - wrong["guidance and repair"] / wrong["no memory"]),
-        50,
-        "%",
+        "First-try failures gone with repair", 100 * (1 - wrong["guidance and repair"] / wrong["no memory"]), 50, "%"
     )
 
 

@@ -75,9 +75,7 @@ def run(bench: Bench) -> Iterator[Row]:
                 }
             )
             yield at_most(
-                f"The prompt hook and binding, over binding alone, {size:,} tools",
-                taken["ours"] / taken["plain"],
-                1.15,
+                f"The prompt hook and binding, over binding alone, {size:,} tools", taken["ours"] / taken["plain"], 1.15
             )
     for engine in ENGINES:
         with bench.memory(engine) as memory:
@@ -108,10 +106,7 @@ def _turns(memory: ToolMemory, engine: str) -> Iterator[Row]:
         for kind in (HumanMessage, AIMessage)
     ]
     for name, contender in (
-        (
-            "a running thread",
-            lambda agent: repeat(100, lambda _: agent.invoke(*turn([], False)), memory.flush),
-        ),
+        ("a running thread", lambda agent: repeat(100, lambda _: agent.invoke(*turn([], False)), memory.flush)),
         ("a new thread", lambda agent: repeat(100, lambda _: agent.invoke(*turn([], True)), memory.flush)),
         ("async", lambda agent: repeat(1, lambda _: asyncio.run(in_a_row(agent)), memory.flush)),
         ("2,000 messages", lambda agent: repeat(8, lambda _: agent.invoke(*turn(long, False)), memory.flush)),
@@ -132,9 +127,7 @@ def _turns(memory: ToolMemory, engine: str) -> Iterator[Row]:
             lags.append(time.perf_counter() - started - 0.001)
         return statistics.quantiles(lags, n=100, method="inclusive")[98]
 
-    rounds = [
-        {who: (asyncio.run(lag(agent)), memory.flush())[0] for who, agent in agents.items()} for _ in range(9)
-    ]
+    rounds = [{who: (asyncio.run(lag(agent)), memory.flush())[0] for who, agent in agents.items()} for _ in range(9)]
     plain, empty, ours = (statistics.median(one[who] for one in rounds) for who in agents)
     yield at_most(
         f"p99 lag of the event loop under 200 agents, {engine}",
@@ -147,7 +140,8 @@ def _turns(memory: ToolMemory, engine: str) -> Iterator[Row]:
 def _import_time() -> Row:
     code = (
         "import sys, time\n"
-        "clock = time.process_time; a = clock(); import langchain.agents; b = clock(); import langchain_toolmemory; c = clock()\n"
+        "clock = time.process_time; a = clock(); import langchain.agents; b = clock()\n"
+        "import langchain_toolmemory; c = clock()\n"
         "from langchain_toolmemory import ToolMemory, ToolMemoryMiddleware, with_memory; d = clock()\n"
         "assert not {'faiss', 'torch'} & set(sys.modules); print((c - b) / (b - a), (d - b) / (b - a))"
     )

@@ -15,9 +15,7 @@ CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 def run(bench: Bench) -> Iterator[Row]:
     embeddings, facts = minilm(), bench.rows("nc_locomo_facts")
     questions = [
-        row
-        for row in bench.rows("nc_locomo_questions")
-        if row["category"] != 5 and row["evidence"] and row["gold"]
+        row for row in bench.rows("nc_locomo_questions") if row["category"] != 5 and row["evidence"] and row["gold"]
     ]
     embeddings.embed_documents([row["text"] for row in facts] + [row["question"] for row in questions])
     evidence: dict[tuple[str, str], set[str]] = {}
@@ -26,9 +24,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
     def recall(find: Callable[[str, str], list[str]]) -> float:
         def covered(row: Any) -> float:
-            turns = {
-                turn for text in find(row["question"], row["user"]) for turn in evidence[row["user"], text]
-            }
+            turns = {turn for text in find(row["question"], row["user"]) for turn in evidence[row["user"], text]}
             return len(turns.intersection(row["evidence"])) / len(set(row["evidence"]))
 
         return 100 * fmean(map(covered, questions))
@@ -40,9 +36,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
     def ours(**options: Any) -> float:
         with ToolMemory(url, **options) as memory:
-            return recall(
-                lambda question, user: [fact.content for fact in memory.facts.recall(question, caller=user)]
-            )
+            return recall(lambda question, user: [fact.content for fact in memory.facts.recall(question, caller=user)])
 
     with ToolMemory(url := bench.url(), embeddings=embeddings) as memory:
         for fact in facts:
@@ -54,19 +48,9 @@ def run(bench: Bench) -> Iterator[Row]:
             for number, pair in enumerate(pairs)
             for side in "ab"
         ]
-    yield Row(
-        f"Contradictions merged, of {len(pairs)}", str(actions.count("merged")), "0", "merged" not in actions
-    )
-    yield Row(
-        f"LoCoMo recall@5 over {len(questions)} questions, dense MiniLM alone",
-        f"{(alone := recall(dense)):.1f}",
-    )
+    yield Row(f"Contradictions merged, of {len(pairs)}", str(actions.count("merged")), "0", "merged" not in actions)
+    yield Row(f"LoCoMo recall@5 over {len(questions)} questions, dense MiniLM alone", f"{(alone := recall(dense)):.1f}")
     yield Row("Ours, lexical", f"{ours():.1f}")
-    for name, options, gain in (
-        ("MiniLM", {}, 5),
-        ("MiniLM and a cross-encoder", {"reranker": CROSS_ENCODER}, 10),
-    ):
+    for name, options, gain in (("MiniLM", {}, 5), ("MiniLM and a cross-encoder", {"reranker": CROSS_ENCODER}, 10)):
         score = ours(embeddings=embeddings, **options)
-        yield at_least(
-            f"Ours with {name}, points above dense alone", score - alone, gain, note=f"{score:.1f}"
-        )
+        yield at_least(f"Ours with {name}, points above dense alone", score - alone, gain, note=f"{score:.1f}")

@@ -31,10 +31,7 @@ def text_of_size(size: int) -> str:
 
 
 def rows_of_size(size: int) -> list[dict[str, Any]]:
-    return [
-        {"id": number, "name": f"Item {number}", "price": 4.2, "note": PROSE[:45]}
-        for number in range(size // 100)
-    ]
+    return [{"id": number, "name": f"Item {number}", "price": 4.2, "note": PROSE[:45]} for number in range(size // 100)]
 
 
 def calling(
@@ -77,10 +74,7 @@ def run(bench: Bench) -> Iterator[Row]:
         }
         setups["wrapper, SQLite"] = with_memory(tool, memory=memories["SQLite"]), [], memories["SQLite"].flush
         times = interleaved(
-            {
-                who: calling(one, count, handlers, flush, asynchronous)
-                for who, (one, handlers, flush) in setups.items()
-            }
+            {who: calling(one, count, handlers, flush, asynchronous) for who, (one, handlers, flush) in setups.items()}
         )
         added = {who: 1e6 * (taken - times["bare"]) / count for who, taken in times.items() if who != "bare"}
         note = ", ".join(f"{who} {micros:,.0f}" for who, micros in added.items())

@@ -22,8 +22,7 @@ def run(bench: Bench) -> Iterator[Row]:
     def recall(retriever: Any, asked: Sequence[Any] = questions) -> tuple[float, float]:
         found = [[hit.tool.name for hit in retriever.retrieve(row["request"], tools, None)] for row in asked]
         at_1, at_5 = (
-            100 * fmean(row["tool"] in hits[:k] for row, hits in zip(asked, found, strict=True))
-            for k in (1, 5)
+            100 * fmean(row["tool"] in hits[:k] for row, hits in zip(asked, found, strict=True)) for k in (1, 5)
         )
         return at_1, at_5
 

@@ -48,9 +48,7 @@ def run(bench: Bench) -> Iterator[Row]:
             note=f"a raw batched insert: {_raw_rate(bench, engine, small):,.0f}",
         )
         if engine == "SQLite":
-            yield Row(
-                "SQLite: bytes a call, indexes included", f"{Path(urls[1]).stat().st_size / SIZES[1]:,.0f}"
-            )
+            yield Row("SQLite: bytes a call, indexes included", f"{Path(urls[1]).stat().st_size / SIZES[1]:,.0f}")
 
         tools, group = guided_tools(small, 1), ["tool_0", "tool_1", "tool_2"]
 
@@ -80,16 +78,11 @@ def run(bench: Bench) -> Iterator[Row]:
             )
         empty = bench.url(engine)
         taken = interleaved(
-            {
-                "empty": lambda url=empty: first_model_call(url),
-                "large": lambda url=urls[1]: first_model_call(url),
-            },
+            {"empty": lambda url=empty: first_model_call(url), "large": lambda url=urls[1]: first_model_call(url)},
             clock=time.perf_counter,
         )
         yield at_most(
-            f"{engine}: a new worker's first turn at a million calls, over none",
-            taken["large"] / taken["empty"],
-            2,
+            f"{engine}: a new worker's first turn at a million calls, over none", taken["large"] / taken["empty"], 2
         )
 
     peaks = []

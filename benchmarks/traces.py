@@ -88,9 +88,7 @@ def _through_an_agent(bench: Bench) -> Row:
                 for name in {one.tool for one in calls}
             ]
             model = ScriptedModel(script=[call(one.tool, **one.args) for one in calls])
-            create_agent(model, tools, middleware=[ToolMemoryMiddleware(memory)]).invoke(
-                {"messages": ["Replay."]}
-            )
+            create_agent(model, tools, middleware=[ToolMemoryMiddleware(memory)]).invoke({"messages": ["Replay."]})
         counted = sum(tool.calls for tool in memory.tools()), sum(tool.failures for tool in memory.tools())
     return Row(
         "tau through an agent (scripted): calls; failures",
@@ -114,16 +112,11 @@ def _foresight(bench: Bench, name: str, seed: int) -> Counter[str]:
                     counts.update(form=1, foreseen=flagged)
                 if failed and fixed:
                     retry = next(
-                        (later.args for later in calls[position:] if later.tool == tool and not later.failed),
-                        None,
+                        (later.args for later in calls[position:] if later.tool == tool and not later.failed), None
                     )
                     agreed = retry is not None and all(
-                        retry.get(key) == value
-                        for key, value in fixed.items()
-                        if repr(args.get(key)) != repr(value)
+                        retry.get(key) == value for key, value in fixed.items() if repr(args.get(key)) != repr(value)
                     )
                     counts.update(repaired=1, retried=retry is not None, agreed=agreed)
-                memory.record(
-                    tool, args, **{"error" if failed else "output": result}, thread_id=f"run {number}"
-                )
+                memory.record(tool, args, **{"error" if failed else "output": result}, thread_id=f"run {number}")
     return counts

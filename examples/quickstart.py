@@ -56,11 +56,7 @@ with ToolMemory(":memory:") as memory:  # leave the argument out to keep .toolme
     print("\nThe log. Ana's second lookup is a cache hit; Ben never gets her result.")
     for record in memory.calls():
         outcome = "cache hit" if record.cached else record.status
-        print(
-            f"  {record.caller}  {record.tool:13}  {outcome:9}  {1000 * record.duration:4.0f} ms  {record.args}"
-        )
+        print(f"  {record.caller}  {record.tool:13}  {outcome:9}  {1000 * record.duration:4.0f} ms  {record.args}")
 
     print(f"\nDescription before:\n  {before}")
-    print(
-        "\nDescription after:\n ", annotate_tools([book_train], memory)[0].description.replace("\n\n", "\n  ")
-    )
+    print("\nDescription after:\n ", annotate_tools([book_train], memory)[0].description.replace("\n\n", "\n  "))

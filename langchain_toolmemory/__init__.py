@@ -9,12 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from langchain_toolmemory.agent.fact_tools import create_memory_tools
     from langchain_toolmemory.agent.handler import ToolMemoryCallbackHandler
-    from langchain_toolmemory.agent.hooks import (
-        aannotate_messages,
-        aannotate_tools,
-        annotate_messages,
-        annotate_tools,
-    )
+    from langchain_toolmemory.agent.hooks import aannotate_messages, aannotate_tools, annotate_messages, annotate_tools
     from langchain_toolmemory.agent.middleware import ToolMemoryMiddleware
     from langchain_toolmemory.agent.nodes import create_ingest_node, create_summary_node
     from langchain_toolmemory.agent.retriever import ToolMemoryRetriever

@@ -94,9 +94,7 @@ class ToolMemory:
         if not create:
             parts.db.open()
         elif not on_event_loop():
-            with suppress(
-                StoreUnavailableError
-            ):  # agents must start without it; records wait until it is back
+            with suppress(StoreUnavailableError):  # agents must start without it; records wait until it is back
                 parts.db.open(patience=0.5)
                 parts.shelf.refresh()
 
@@ -201,11 +199,7 @@ class ToolMemory:
         return explicit.choose(self._settled(), request, names_in(among), origin)
 
     def invalidate(
-        self,
-        tool: str | None = None,
-        *,
-        caller: CallerName | None = None,
-        args: Mapping[str, Any] | None = None,
+        self, tool: str | None = None, *, caller: CallerName | None = None, args: Mapping[str, Any] | None = None
     ) -> None:
         """Drops the cached results that match all that is given, in every worker."""
         explicit.invalidate(self.parts, tool, None if caller is None else caller_named(caller), args or {})

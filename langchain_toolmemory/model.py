@@ -56,14 +56,10 @@ class Model:
             from langchain.chat_models import init_chat_model
 
             self._model = init_chat_model(self._model)
-        return self._model.with_structured_output(shape).invoke(
-            [("system", instructions), ("user", material)]
-        )
+        return self._model.with_structured_output(shape).invoke([("system", instructions), ("user", material)])
 
     def _spend(self, tokens: int, *, capped: bool) -> None:
         with self._db.write() as connection:
             spent = advance(self._db, connection, f"tokens {time.time() // DAY:.0f}", tokens)
             if capped and spent > self._daily_tokens:
-                raise ModelError(
-                    f"Today's budget of {self._daily_tokens:,} tokens is spent; see daily_tokens=."
-                )
+                raise ModelError(f"Today's budget of {self._daily_tokens:,} tokens is spent; see daily_tokens=.")

@@ -12,12 +12,14 @@ from langchain_toolmemory.cache.results import Results
 from langchain_toolmemory.core.errors import ToolMemoryError
 from langchain_toolmemory.core.identity import CallerOption
 from langchain_toolmemory.core.outcome import FailurePredicate
+from langchain_toolmemory.core.records import ToolKey
 from langchain_toolmemory.core.redaction import Scanner, secret_patterns
 from langchain_toolmemory.facts.api import Facts, Reranker
 from langchain_toolmemory.facts.finder import Finder
 from langchain_toolmemory.facts.keeper import Keeper
 from langchain_toolmemory.facts.policy import Policy, Sensitive, Treatment
 from langchain_toolmemory.facts.rows import Rows
+from langchain_toolmemory.facts.traces import Traces
 from langchain_toolmemory.learning.choice import Groups
 from langchain_toolmemory.learning.editor import Guidelines
 from langchain_toolmemory.learning.learner import Learner
@@ -87,12 +89,20 @@ class Parts:
             db,
             self.fact_rows,
             self.finder,
-            Keeper(db, self.log, self.recorder, self.fact_rows, self.finder, policy, self.embedder),
+            Keeper(
+                db,
+                Traces(db, self.log, self._forget_elsewhere),
+                self.recorder,
+                self.fact_rows,
+                self.finder,
+                policy,
+                self.embedder,
+            ),
             policy,
             embedder=self.embedder,
             reranker=CrossEncoder(reranker) if isinstance(reranker, str) else reranker,
             model=self.model,
-            around_forgetting=(self.writer.settle, self.shelf.refresh),
+            around_forgetting=(self.writer.settle, self.poll),
         )
 
         self.chores = [
@@ -131,6 +141,14 @@ class Parts:
                     self.shelf.refresh()
 
         return committed
+
+    def _forget_elsewhere(self, connection: Connection, caller: str, tools: set[ToolKey]) -> None:
+        if tools:
+            with self.learner.dossiers.editing(connection, tools) as dossiers:
+                for dossier in dossiers.values():
+                    self.learner.unlearn(connection, dossier)
+                self.learner.dossiers.recall_editions(connection)
+        self.results.erase(connection, caller)
 
     def _drop_copies(self) -> None:
         self.threads.drop_notes()

@@ -44,9 +44,7 @@ class ScriptedModel(BaseChatModel):
         return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools])
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
-        self.seen.append(
-            seen := Seen(messages, [tool.get("function", tool) for tool in kwargs.get("tools", ())])
-        )
+        self.seen.append(seen := Seen(messages, [tool.get("function", tool) for tool in kwargs.get("tools", ())]))
         reply = self.script(seen) if callable(self.script) else _next(self.script, messages)
         if isinstance(reply, str | AIMessage):
             message = AIMessage(reply) if isinstance(reply, str) else reply.model_copy()

@@ -36,9 +36,7 @@ def isolated(tmp_path, monkeypatch, caplog):
         handler._default.pop().close()
     swallowed = [r.getMessage() for r in caplog.get_records("call") if r.levelno >= logging.WARNING]
     assert not [
-        text
-        for text in swallowed
-        if text.startswith(("Error in ToolMemory", "Error in _Watcher", "Background"))
+        text for text in swallowed if text.startswith(("Error in ToolMemory", "Error in _Watcher", "Background"))
     ]
 
 

@@ -25,9 +25,7 @@ CALLERS = ("ana", "ben", "cy")
 
 def as_user(user=None, thread=None, **more):
     return {
-        "configurable": {
-            key: value for key, value in {"user_id": user, "thread_id": thread, **more}.items() if value
-        }
+        "configurable": {key: value for key, value in {"user_id": user, "thread_id": thread, **more}.items() if value}
     }
 
 
@@ -35,9 +33,7 @@ class Agent:
     def __init__(self, memory, tools, *, before=(), after=(), checkpointer=None, name=None, **options):
         self.model = ScriptedModel()
         middleware = [*before, ToolMemoryMiddleware(memory, **options), *after]
-        self.graph = create_agent(
-            self.model, tools, middleware=middleware, checkpointer=checkpointer, name=name
-        )
+        self.graph = create_agent(self.model, tools, middleware=middleware, checkpointer=checkpointer, name=name)
 
     def turn(self, *script, text="Help me.", user="ana", thread=None, **config):
         """Returns the tool messages."""
@@ -73,9 +69,7 @@ def answering(answer):
 
 def prompts(model, name=None):
     return [
-        " ".join(str(m.content) for m in seen.messages)
-        for seen in model.seen
-        if name in (None, seen.tools[0]["name"])
+        " ".join(str(m.content) for m in seen.messages) for seen in model.seen if name in (None, seen.tools[0]["name"])
     ]
 
 

@@ -31,23 +31,12 @@ def test_the_examples_run(name, expected):
     assert [text for text in expected if text not in printed] == []
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_the_python_in_the_docs_runs(page):
     """A page's blocks share one namespace, which starts with the tools and models that a reader would bring."""
-    names = [
-        "get_company_profile",
-        "search",
-        "get_contact",
-        "update_contact",
-        "search_a",
-        "search_b",
-        "search_c",
-    ]
+    names = ["get_company_profile", "search", "get_contact", "update_contact", "search_a", "search_b", "search_c"]
     tools = {
-        name: StructuredTool.from_function(lambda query="": "ok", name=name, description="A tool.")
-        for name in names
+        name: StructuredTool.from_function(lambda query="": "ok", name=name, description="A tool.") for name in names
     }
     namespace = {
         **tools,
@@ -86,11 +75,6 @@ def test_links_resolve_and_the_api_page_names_everything_public():
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), (page.name, target)
     memory, api = langchain_toolmemory.ToolMemory(), (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    names = {
-        name
-        for owner in (memory, memory.facts, memory.guidelines)
-        for name in dir(type(owner))
-        if name[0] != "_"
-    }
+    names = {name for owner in (memory, memory.facts, memory.guidelines) for name in dir(type(owner)) if name[0] != "_"}
     names |= set(langchain_toolmemory.__all__)
     assert [name for name in names if name not in api and name[1:] not in names] == []

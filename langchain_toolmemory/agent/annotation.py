@@ -49,9 +49,7 @@ def _copy(tool: BaseTool, profile: Profile, guideline: Guideline, limit: int) ->
     )
     schema = copy.deepcopy(schema_of(tool))
     nodes = {path: node for path, node, _ in schema_nodes(schema)}
-    placed = [
-        (line, node) for line in lines if (node := nodes.get(line.parameter.removesuffix("[]"))) is not None
-    ]
+    placed = [(line, node) for line in lines if (node := nodes.get(line.parameter.removesuffix("[]"))) is not None]
     for line, node in placed:
         if len(text := f"{node.get('description', '')} {line.text}".lstrip()) <= limit:
             node["description"] = text

@@ -58,22 +58,11 @@ class Caching:
                 '"thread_id": ...}}, or ToolMemory(caller=...), or use scope="global" for public data'
             )
             return None
-        owner, (name, origin) = (
-            EVERYONE if self._scope == "global" else str(identity.caller),
-            profile_of(tool).key,
-        )
+        owner, (name, origin) = (EVERYONE if self._scope == "global" else str(identity.caller), profile_of(tool).key)
         code = functions_of(tool) or [_private(tool)["_code"]]
         schema = run.draft.definition and run.draft.definition.schema
         whose = repr(
-            (
-                name,
-                origin,
-                "" if origin else _qualified_name(code[0]),
-                schema,
-                self._policy.pair,
-                owner,
-                conversation,
-            )
+            (name, origin, "" if origin else _qualified_name(code[0]), schema, self._policy.pair, owner, conversation)
         )
         arguments = self._inputs.arguments(positional, named)
         try:
@@ -89,9 +78,7 @@ class Caching:
             or refresh == tool.name
             or (isinstance(refresh, list | tuple | set) and tool.name in refresh)
         )
-        return _Call(
-            run, Lookup(self._policy, key, tuple(code), owner, str(identity.caller or ""), arguments), refresh
-        )
+        return _Call(run, Lookup(self._policy, key, tuple(code), owner, str(identity.caller or ""), arguments), refresh)
 
     def _warn_once(self, reason: str) -> None:
         if not self._warned:
@@ -173,10 +160,7 @@ class _Call:
         policy, draft, entry = self._lookup.policy, self._run.draft, flight.entry
         if policy.pair and not (type(result) is tuple and len(result) == 2):
             return result
-        if (
-            self._run.parts.recorder.outcome(policy.tool, result[0] if policy.pair else result).status
-            == "success"
-        ):
+        if self._run.parts.recorder.outcome(policy.tool, result[0] if policy.pair else result).status == "success":
             entry.duration, entry.kept = time.time() - entry.created_at, keep(result, pair=policy.pair)
             self._results.fill(self._lookup, entry, private=draft.shape_only)
             self._land(flight, "kept" if entry.kept else "unkeepable")
@@ -215,9 +199,7 @@ def with_cache(base: type[BaseTool]) -> type[BaseTool]:
 
         def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Any:
             copy = super().model_copy(update=update, deep=deep)
-            if (
-                not (update or {}).keys() <= BaseTool.model_fields.keys()
-            ):  # its own fields may change its results
+            if not (update or {}).keys() <= BaseTool.model_fields.keys():  # its own fields may change its results
                 _private(copy)["_code"] = copy
             return copy
 

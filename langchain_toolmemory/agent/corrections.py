@@ -22,17 +22,11 @@ _MESSAGES_READ = 200
 _FINDINGS_TOLD = 3
 
 
-def repaired(
-    parts: Parts, message: AIMessage, tools: Mapping[str, BaseTool], caller: str | None
-) -> AIMessage:
+def repaired(parts: Parts, message: AIMessage, tools: Mapping[str, BaseTool], caller: str | None) -> AIMessage:
     """The message itself changes, so that human approval, which reads it, sees what will really run."""
     calls, repairs = [], {}
     for call in message.tool_calls:
-        rules = (
-            parts.shelf.stock.rules.get(profile_of(tools[call["name"]]).key)
-            if call["name"] in tools
-            else None
-        )
+        rules = parts.shelf.stock.rules.get(profile_of(tools[call["name"]]).key) if call["name"] in tools else None
         if rules and call["id"] and (repair := repair_for(rules, call["args"], parts.audience(caller))):
             repairs[call["id"]] = {"original": call["args"], "repaired": repair[0], "instructions": repair[1]}
             call = {**call, "args": repair[0]}
@@ -49,18 +43,13 @@ def repaired(
 def _repaired_block(block: Any, repairs: Mapping[str, Any]) -> Any:
     if not isinstance(block, dict) or block.get("id") not in repairs:
         return block
-    return {
-        **block,
-        **{field: repairs[block["id"]]["repaired"] for field in ("args", "input") if field in block},
-    }
+    return {**block, **{field: repairs[block["id"]]["repaired"] for field in ("args", "input") if field in block}}
 
 
 def repair_of(call: ToolCall, messages: Sequence[Any]) -> Mapping[str, Any] | None:
     asking = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
     repair = asking.response_metadata.get(_REPAIRS, {}).get(call["id"]) if asking else None
-    return (
-        repair if repair and repair["repaired"] == call["args"] else None
-    )  # a person may have edited it since
+    return repair if repair and repair["repaired"] == call["args"] else None  # a person may have edited it since
 
 
 def hints(parts: Parts, draft: Draft, call: ToolCall, messages: Sequence[Any]) -> list[str]:
@@ -102,8 +91,4 @@ def _failed_before(call: ToolCall, messages: Sequence[Any]) -> bool:
 def looks_failed(message: ToolMessage) -> bool:
     # By its start and end alone, since a long thread has many to look at.
     text = text_of(message.content)
-    return (
-        message.status == "error"
-        or f"\n{HINT}" in text[-1000:]
-        or outcome_of(text[:1000]).status != "success"
-    )
+    return message.status == "error" or f"\n{HINT}" in text[-1000:] or outcome_of(text[:1000]).status != "success"

@@ -63,8 +63,7 @@ class _Visit:
         known = self.facts.projects(caller=self.caller) if writing or not settled else {}
         if named and not settled:
             named = next(
-                (name for name in known if name.lower() == named.strip().lower()),
-                checked_text(named, "project"),
+                (name for name in known if name.lower() == named.strip().lower()), checked_text(named, "project")
             )
             if writing or named in known:
                 settled = thread_project(self._parts.db, self._identity, named)
@@ -100,32 +99,19 @@ def create_memory_tools(memory: ToolMemory | None = None, *, agent: str | None =
     def remember(
         content: str,
         category: str = "general",
-        key: Annotated[
-            str | None, Field(description="For what has one value at a time, such as user:city.")
-        ] = None,
+        key: Annotated[str | None, Field(description="For what has one value at a time, such as user:city.")] = None,
         tags: list[str] | None = None,
         importance: Importance = 0.5,
         ttl_days: Annotated[float | None, Field(description="Days until it stops being true.")] = None,
-        own_note: Annotated[
-            bool, Field(description="A lesson for your own work, not a fact about the user.")
-        ] = False,
+        own_note: Annotated[bool, Field(description="A lesson for your own work, not a fact about the user.")] = False,
         project: Project = None,
     ) -> object:
         """Store one lasting fact as soon as you learn it: who the user is, a preference, a decision, a constraint.
         Write one sentence that will make sense alone, in the third person. A fact with the same key replaces the
         old one. If the result lists similar facts that this one contradicts, update or forget them."""
         visit = _Visit(memory, agent)
-        fields = {
-            "category": category,
-            "key": key,
-            "tags": tags or (),
-            "importance": importance,
-            "ttl_days": ttl_days,
-        }
-        return (
-            visit.remember(content, own_note, project=visit.project(project, writing=True), **fields)
-            | visit.notes
-        )
+        fields = {"category": category, "key": key, "tags": tags or (), "importance": importance, "ttl_days": ttl_days}
+        return visit.remember(content, own_note, project=visit.project(project, writing=True), **fields) | visit.notes
 
     def recall(
         query: str, category: str | None = None, tags: list[str] | None = None, project: Project = None
@@ -135,12 +121,7 @@ def create_memory_tools(memory: ToolMemory | None = None, *, agent: str | None =
         visit = _Visit(memory, agent)
         scope = visit.project(project, writing=False)
         found = visit.facts.recall(
-            query,
-            caller=visit.caller,
-            project=scope,
-            owner=visit.owners,
-            category=category or (),
-            tags=tags or (),
+            query, caller=visit.caller, project=scope, owner=visit.owners, category=category or (), tags=tags or ()
         )
         return {"facts": list(map(_shown, found)), **visit.notes}
 
@@ -151,9 +132,7 @@ def create_memory_tools(memory: ToolMemory | None = None, *, agent: str | None =
         view: dict[str, Any] = {"caller": visit.caller, "project": visit.project(project, writing=False)}
         if categories:
             return {
-                "facts": list(
-                    map(_shown, visit.facts.browse(owner=visit.owners, category=categories, **view))
-                ),
+                "facts": list(map(_shown, visit.facts.browse(owner=visit.owners, category=categories, **view))),
                 **visit.notes,
             }
         counts = {
@@ -179,9 +158,7 @@ def create_memory_tools(memory: ToolMemory | None = None, *, agent: str | None =
             result = visit.facts.update(
                 item.id, caller=visit.caller, owner=visit.owners, request=visit.request, **fields
             )
-            return {"id": result.id, "action": result.action} | (
-                {"reason": result.reason} if result.reason else {}
-            )
+            return {"id": result.id, "action": result.action} | ({"reason": result.reason} if result.reason else {})
 
         return {
             "added": [_item(added, item) for item in add or ()],
@@ -200,9 +177,7 @@ def create_memory_tools(memory: ToolMemory | None = None, *, agent: str | None =
         of more than three calls to remember."""
         visit = _Visit(memory, agent)
         scope = visit.project(project, writing=True)
-        results = visit.facts.ingest_conversation(
-            text, caller=visit.caller, project=scope, request=visit.request
-        )
+        results = visit.facts.ingest_conversation(text, caller=visit.caller, project=scope, request=visit.request)
         return {"facts": list(map(_told, results)), **visit.notes}
 
     def search_memory(question: str, project: Project = None) -> object:
@@ -211,16 +186,12 @@ def create_memory_tools(memory: ToolMemory | None = None, *, agent: str | None =
         visit = _Visit(memory, agent)
         scope = visit.project(project, writing=False)
         return (
-            visit.facts.search(question, caller=visit.caller, project=scope, owner=visit.owners)._asdict()
-            | visit.notes
+            visit.facts.search(question, caller=visit.caller, project=scope, owner=visit.owners)._asdict() | visit.notes
         )
 
     functions: list[Callable[..., object]] = [remember, recall, browse_memory, edit_memory, forget]
     return list(
-        map(
-            _as_tool,
-            functions + ([ingest_conversation, search_memory] if memory and memory.parts.model else []),
-        )
+        map(_as_tool, functions + ([ingest_conversation, search_memory] if memory and memory.parts.model else []))
     )
 
 
@@ -271,9 +242,7 @@ def _shown(fact: Fact) -> dict[str, Any]:
         "project": fact.project,
     }
     shown |= {"updated": f"{fact.updated_at:%Y-%m-%d}"}
-    return {name: value for name, value in shown.items() if value} | (
-        {} if fact.owner == USER else {"own_note": True}
-    )
+    return {name: value for name, value in shown.items() if value} | ({} if fact.owner == USER else {"own_note": True})
 
 
 def _json(value: object) -> str:

@@ -35,6 +35,7 @@ _MAX_RUNNING = 100_000
 class Scene(Struct):
     """What the middleware knows about the call that it is about to run, and learns from it."""
 
+    caller: str | None
     request: str | None
     tool_call_id: str | None = None
     original_args: Any = None
@@ -121,13 +122,7 @@ class ToolMemoryCallbackHandler(BaseCallbackHandler):
         running[run_id] = [
             *claims,
             Running(
-                parts,
-                draft,
-                parent,
-                call_id,
-                frame if handles_errors else None,
-                time.perf_counter(),
-                frame is not None,
+                parts, draft, parent, call_id, frame if handles_errors else None, time.perf_counter(), frame is not None
             ),
         ]
 
@@ -165,7 +160,7 @@ def start_call(
 
 def request_behind(parts: Parts, identity: Identity) -> str | None:
     shown = scene.get()
-    return shown.request if shown else parts.recorder.requests.get(identity)
+    return shown.request if shown and shown.caller == identity.caller else parts.recorder.requests.get(identity)
 
 
 def request_in(messages: Sequence[Any]) -> str | None:

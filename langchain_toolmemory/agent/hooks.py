@@ -23,31 +23,26 @@ class Prompt:
     """What one model call is to be shown. `load` is the only step that may wait, and is seldom needed."""
 
     def __init__(
-        self,
-        memory: ToolMemory | None,
-        tools: Iterable[Any],
-        messages: Sequence[Any] = (),
-        notes: Notes | None = None,
+        self, memory: ToolMemory | None, tools: Iterable[Any], messages: Sequence[Any] = (), notes: Notes | None = None
     ) -> None:
         self.config = current_config()
         self.parts = memory_for(checked_memory(memory), self.config).parts
         self.parts.start()
         self.identity = identify(self.config, self.parts.caller)
         self.guided = self.parts.threads.guided(self.identity) is not False
-        self._tools, self._messages, self._notes = list(tools), messages, notes
+        self._tools, self._messages = list(tools), messages
+        self._notes = notes.for_call(messages, self._tools, self.config) if notes else None
         self._thread = self.parts.threads.known(self.identity)
 
     @property
     def loaded(self) -> bool:
-        return self._thread is not None and (
-            not self._notes or self._notes.known(self._thread, self._messages)
-        )
+        return self._thread is not None and (not self._notes or self._notes.known(self._thread))
 
     def load(self) -> "Prompt":
         if not self.loaded and not on_event_loop():
             self._thread = thread = self.parts.threads.find(self.identity)
             if self._notes:
-                self._notes.learn(self.parts, self.identity, thread, self._messages, self._tools, self.config)
+                self._notes.learn(self.parts, self.identity, thread)
         return self
 
     async def aload(self) -> "Prompt":
@@ -57,7 +52,7 @@ class Prompt:
         return annotated(self._tools, self._shown().guidelines if self.guided else {}, limit)
 
     def messages(self) -> list[Any]:
-        return self._notes.added(self._shown(), self._messages) if self._notes else list(self._messages)
+        return self._notes.added(self._shown()) if self._notes else list(self._messages)
 
     def _shown(self) -> Thread:
         self._thread = self._thread or self.parts.threads.start(self.identity)
@@ -101,6 +96,4 @@ async def aannotate_messages(
     facts: bool = False,
 ) -> list[BaseMessage]:
     """`annotate_messages`, for async nodes."""
-    return (
-        await Prompt(memory, tools, convert_to_messages(messages), Notes(alternatives, facts)).aload()
-    ).messages()
+    return (await Prompt(memory, tools, convert_to_messages(messages), Notes(alternatives, facts)).aload()).messages()

@@ -25,9 +25,7 @@ _CONTEXT = {
 class Inputs:
     def __init__(self, tool: BaseTool, key: KeyFunction | None) -> None:
         functions = functions_of(tool) or [tool._run, tool._arun]
-        hints = {
-            name: hint for source in [*functions, tool.args_schema] for name, hint in _hints(source).items()
-        }
+        hints = {name: hint for source in [*functions, tool.args_schema] for name, hint in _hints(source).items()}
         marks = {name: set(_marks(hint)) for name, hint in hints.items()}
         context = {name: _CONTEXT[mark] for name, own in marks.items() for mark in _CONTEXT if mark in own}
         # An MCP adapter takes the runtime for every tool, but only passes it on to interceptors.
@@ -43,13 +41,9 @@ class Inputs:
         properties = schema_of(tool).get("properties") or {}
         self._first = next(iter(properties), "input")
         self._defaults = {
-            name: node["default"]
-            for name, node in properties.items()
-            if isinstance(node, dict) and "default" in node
+            name: node["default"] for name, node in properties.items() if isinstance(node, dict) and "default" in node
         }
-        self._configs = {"config", *(name for name, own in marks.items() if RunnableConfig in own)} - set(
-            properties
-        )
+        self._configs = {name for name, own in ({"config": {RunnableConfig}} | marks).items() if RunnableConfig in own}
         call_ids = {name for name, own in marks.items() if InjectedToolCallId in own}
         self._ignored = {
             *context,
@@ -58,29 +52,20 @@ class Inputs:
             *({"run_manager", "callbacks", "runtime"} - set(properties)),
         }
         self._key = key
-        self._asked = (
-            self._asked_by(key, tool.name, {*properties, *hints, *self._configs} - {"return"}) if key else []
-        )
+        self._asked = self._asked_by(key, tool.name, {*properties, *hints, *self._configs} - {"return"}) if key else []
 
     def arguments(self, positional: tuple[Any, ...], named: Mapping[str, Any]) -> dict[str, Any]:
-        arguments = {
-            **self._defaults,
-            **{name: value for name, value in named.items() if name not in self._ignored},
-        }
+        arguments = {**self._defaults, **{name: value for name, value in named.items() if name not in self._ignored}}
         if positional:
             arguments[self._first] = positional[0] if len(positional) == 1 else positional
         return arguments
 
-    def declared(
-        self, arguments: Mapping[str, Any], named: Mapping[str, Any], config: Mapping[str, Any]
-    ) -> object:
+    def declared(self, arguments: Mapping[str, Any], named: Mapping[str, Any], config: Mapping[str, Any]) -> object:
         """What `key=` says that the result depends on besides."""
         if self._key is None:
             return None
         available = {**named, **arguments, **dict.fromkeys(self._configs, config)}
-        return self._key(
-            **(available if self._asked is None else {name: available.get(name) for name in self._asked})
-        )
+        return self._key(**(available if self._asked is None else {name: available.get(name) for name in self._asked}))
 
     def _asked_by(self, key: KeyFunction, tool: str, available: set[str]) -> list[str] | None:
         parameters = inspect.signature(key).parameters.values()
@@ -102,9 +87,7 @@ def functions_of(tool: BaseTool) -> list[Any]:
 def is_self_contained(tool: BaseTool) -> bool:
     """Whether its name in its module says all that it does: no closure, instance or field can differ."""
     if functions := functions_of(tool):
-        return all(
-            inspect.isfunction(f) and not f.__closure__ and "<" not in f.__qualname__ for f in functions
-        )
+        return all(inspect.isfunction(f) and not f.__closure__ and "<" not in f.__qualname__ for f in functions)
     kind = type(tool)
     own_state = set(kind.model_fields) - set(BaseTool.model_fields) or set(kind.__private_attributes__) - set(
         BaseTool.__private_attributes__

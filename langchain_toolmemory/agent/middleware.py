@@ -23,7 +23,7 @@ from langchain_toolmemory.agent.handler import (
 )
 from langchain_toolmemory.agent.hooks import Prompt
 from langchain_toolmemory.agent.notes import Notes, appended
-from langchain_toolmemory.core.identity import context_value
+from langchain_toolmemory.core.identity import context_value, identify
 from langchain_toolmemory.core.records import FAILURES, checked_count
 from langchain_toolmemory.core.trail import MAX_TOOLS
 from langchain_toolmemory.learning.failures import UNKNOWN_TOOL, UNPARSEABLE
@@ -66,16 +66,12 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         return self._reviewed(handler(self._shown(request, prompt)), request, prompt)
 
     async def awrap_model_call(
-        self,
-        request: ModelRequest[Any],
-        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
         prompt = await Prompt(self._memory, request.tools, request.messages, self._notes).aload()
         return self._reviewed(await handler(self._shown(request, prompt)), request, prompt)
 
-    def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
-    ) -> ToolResult:
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         with _ToolStep(self._handler, request, repairs=self._repair) as step:
             return step.explained(handler(request))
 
@@ -88,17 +84,13 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
     def _shown(self, request: ModelRequest[Any], prompt: Prompt) -> ModelRequest[Any]:
         return request.override(tools=prompt.tools(self._limit), messages=prompt.messages())
 
-    def _reviewed(
-        self, response: ModelResponse[Any], request: ModelRequest[Any], prompt: Prompt
-    ) -> ModelResponse[Any]:
+    def _reviewed(self, response: ModelResponse[Any], request: ModelRequest[Any], prompt: Prompt) -> ModelResponse[Any]:
         message = response.result[0] if response.result else None
         repairs = self._repair and prompt.guided
-        if not isinstance(message, AIMessage) or not (
-            message.invalid_tool_calls or (repairs and message.tool_calls)
-        ):
+        if not isinstance(message, AIMessage) or not (message.invalid_tool_calls or (repairs and message.tool_calls)):
             return response
         tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
-        token = scene.set(Scene(request_in(request.messages)))
+        token = scene.set(Scene(prompt.identity.caller, request_in(request.messages)))
         for call in message.invalid_tool_calls:  # these never reach a tool, so no callback sees them
             name = call.get("name") or "unknown"
             _record_mistake(
@@ -113,28 +105,21 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
             return response
         return replace(
             response,
-            result=[
-                corrections.repaired(prompt.parts, message, tools, prompt.identity.caller),
-                *response.result[1:],
-            ],
+            result=[corrections.repaired(prompt.parts, message, tools, prompt.identity.caller), *response.result[1:]],
         )
 
 
 class _ToolStep:
     """Attaches the handler for one tool call, and afterwards adds what the model should know to its result."""
 
-    def __init__(
-        self, handler: ToolMemoryCallbackHandler, request: ToolCallRequest, *, repairs: bool
-    ) -> None:
+    def __init__(self, handler: ToolMemoryCallbackHandler, request: ToolCallRequest, *, repairs: bool) -> None:
         self._request, self._config = request, request.runtime.config
         memory = memory_for(handler.memory, self._config)
-        self._parts, self._handler = (
-            memory.parts,
-            handler if handler.memory else ToolMemoryCallbackHandler(memory),
-        )
+        self._parts, self._handler = (memory.parts, handler if handler.memory else ToolMemoryCallbackHandler(memory))
         self._messages: Sequence[Any] = context_value(request.state, "messages") or ()
         self._repair = corrections.repair_of(request.tool_call, self._messages) if repairs else None
         self._scene = Scene(
+            identify(self._config, self._parts.caller).caller,
             request_in(self._messages),
             request.tool_call["id"],
             self._repair and self._repair["original"],
@@ -158,9 +143,7 @@ class _ToolStep:
             draft = _record_mistake(
                 self._parts, request.tool_call["name"], request.tool_call["args"], self._config, UNKNOWN_TOOL
             )
-            told = corrections.nearest_tool(
-                request.tool_call["name"], [tool.name for tool in request.runtime.tools]
-            )
+            told = corrections.nearest_tool(request.tool_call["name"], [tool.name for tool in request.runtime.tools])
         if draft and draft.status in FAILURES:
             told += corrections.hints(self._parts, draft, request.tool_call, self._messages)
         notes = [corrections.HINT + " ".join(told)] if told else []
@@ -180,9 +163,7 @@ def _succeeded_in(messages: Sequence[Any]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(reversed(names)))[:MAX_TOOLS][::-1]
 
 
-def _record_mistake(
-    parts: Parts, tool: BaseTool | str, args: object, config: Mapping[str, Any], error: str
-) -> Draft:
+def _record_mistake(parts: Parts, tool: BaseTool | str, args: object, config: Mapping[str, Any], error: str) -> Draft:
     draft = start_call(parts, tool, args, config, None)
     parts.writer.submit(parts.recorder.finish(draft, error=error))
     return draft

@@ -50,15 +50,11 @@ def create_ingest_node(memory: ToolMemory | None = None) -> Runnable[Any, dict[s
         identity, messages = identify(config, parts.caller), context_value(state, "messages") or []
         if not (identity.caller and identity.caller.named):
             raise InputError('Facts need a named caller. Pass {"configurable": {"user_id": ...}}.')
-        asked = [
-            position for position, message in enumerate(messages) if getattr(message, "type", None) == "human"
-        ]
+        asked = [position for position, message in enumerate(messages) if getattr(message, "type", None) == "human"]
         # From the reply before the request, since "yes, do that" settles what was proposed there.
         turn = messages[max(asked[-1] - 1, 0) :] if asked else messages
         project = hosts_project(config) or thread_project(parts.db, identity)
-        parts.facts.ingest_conversation(
-            turn, caller=identity.caller, project=project, request=request_in(messages)
-        )
+        parts.facts.ingest_conversation(turn, caller=identity.caller, project=project, request=request_in(messages))
 
     return _node("ingest_conversation", memory, ingest)
 
@@ -71,9 +67,7 @@ def _node(
     def run(state: Any, config: RunnableConfig) -> dict[str, Any]:
         parts = memory_for(memory, config).parts
         try:
-            workers.attempt(
-                lambda: job(parts, state, config), _WAIT_FOR_MODEL if parts.model else _WAIT_FOR_STORE
-            )
+            workers.attempt(lambda: job(parts, state, config), _WAIT_FOR_MODEL if parts.model else _WAIT_FOR_STORE)
         except ToolMemoryError as error:
             logger.warning("%s was skipped. %s", name, error)
         except TimeoutError:

@@ -31,9 +31,7 @@ class Profile:
         self._seen = tool.name, tool.description, tool.args_schema, tool.metadata
         self.description: str = options.get("description", tool.description)
         """Without what we have added."""
-        self.key = ToolKey(
-            label(tool.name), label(options["origin"] if "origin" in options else _server_of(tool))
-        )
+        self.key = ToolKey(label(tool.name), label(options["origin"] if "origin" in options else _server_of(tool)))
         self.shape_only = bool(options.get("shape_only"))
         self.annotated: list[tuple[object, int, BaseTool]] = []
         self._definition: Definition | None = None
@@ -41,9 +39,7 @@ class Profile:
     @property
     def definition(self) -> Definition | None:
         if self._definition is None and (tool := self.tool()) is not None:
-            self._definition = define(
-                self.description[:1000], schema_of(tool), _read_only(tool.metadata or {})
-            )
+            self._definition = define(self.description[:1000], schema_of(tool), _read_only(tool.metadata or {}))
         return self._definition
 
     def describes(self, tool: BaseTool) -> bool:

@@ -28,9 +28,7 @@ _listed_as = attrgetter("name", "description")
 class ToolMemoryRetriever:
     """Ranks tools by description, by the requests that they served well, and by reliability."""
 
-    def __init__(
-        self, memory: ToolMemory | None = None, *, k: int = 5, max_description: int = MAX_DESCRIPTION
-    ) -> None:
+    def __init__(self, memory: ToolMemory | None = None, *, k: int = 5, max_description: int = MAX_DESCRIPTION) -> None:
         try:
             from langchain.agents.middleware.tool_search import SearchHit
         except ImportError:
@@ -50,16 +48,12 @@ class ToolMemoryRetriever:
         ranker = self._rankers.get(catalogue)
         if ranker is None:
             listings = [Listing(profile.key, profile.description) for profile in map(profile_of, tools)]
-            ranker = self._rankers[catalogue] = Ranker(
-                listings, parts.db, parts.log, parts.embedder, parts.workers
-            )
+            ranker = self._rankers[catalogue] = Ranker(listings, parts.db, parts.log, parts.embedder, parts.workers)
         if runtime is None:
             parts.writer.nudge(PATIENCE)
         ranked = ranker.rank(parts.recorder.logged_request(query), self.k, patient=runtime is None)
         found = Prompt(memory, [tools[position] for position, _ in ranked]).load().tools(self._limit)
         return [self._hit(tool, score) for tool, (_, score) in zip(found, ranked, strict=True)]
 
-    async def aretrieve(
-        self, query: str, tools: Sequence[BaseTool], runtime: Any = None
-    ) -> "list[SearchHit]":
+    async def aretrieve(self, query: str, tools: Sequence[BaseTool], runtime: Any = None) -> "list[SearchHit]":
         return await asyncio.to_thread(self.retrieve, query, tools, runtime)

@@ -40,9 +40,7 @@ def with_memory(tool: T, **options: Unpack[Options]) -> T: ...
 @overload
 def with_memory(tool: Callable[..., Any], **options: Unpack[Options]) -> BaseTool: ...
 @overload
-def with_memory(
-    tool: Iterable[BaseTool | Callable[..., Any]], **options: Unpack[Options]
-) -> list[BaseTool]: ...
+def with_memory(tool: Iterable[BaseTool | Callable[..., Any]], **options: Unpack[Options]) -> list[BaseTool]: ...
 @overload
 def with_memory(**options: Unpack[Options]) -> Callable[[BaseTool | Callable[..., Any]], BaseTool]: ...
 def with_memory(
@@ -74,9 +72,7 @@ def with_memory(
     writers = names_in(invalidated_by)
     cached = deterministic if isinstance(deterministic, bool) else names_in(deterministic)
     if cached is False and (persist or writers or key):
-        raise InputError(
-            "persist, invalidated_by and key configure the cache. Pass deterministic=True as well."
-        )
+        raise InputError("persist, invalidated_by and key configure the cache. Pass deterministic=True as well.")
     if tool is None:
         options = {"ttl": ttl, "scope": scope, "persist": persist, "invalidated_by": writers, "key": key}
         return partial(with_memory, memory=memory, deterministic=cached, origin=origin, **options)
@@ -90,9 +86,7 @@ def with_memory(
     wrapped = [_recording(one, memory, origin) for one in tools]
     for original, copy in zip(tools, wrapped, strict=True):
         # A list may hold its own writers, and a write must never be answered from the cache.
-        if (cached if isinstance(cached, bool) else copy.name in cached) and not (
-            several and copy.name in writers
-        ):
+        if (cached if isinstance(cached, bool) else copy.name in cached) and not (several and copy.name in writers):
             policy = Policy(
                 copy.name, _ttl(copy, ttl), persist, writers, copy.response_format == "content_and_artifact"
             )

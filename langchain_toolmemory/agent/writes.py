@@ -13,6 +13,7 @@ from langchain_core.tracers.context import register_configure_hook
 
 from langchain_toolmemory.agent.handler import current_config, memory_for
 from langchain_toolmemory.agent.peek import running_tool
+from langchain_toolmemory.core.outcome import outcome_of
 from langchain_toolmemory.core.twins import on_event_loop
 from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.parts import Parts
@@ -20,9 +21,7 @@ from langchain_toolmemory.parts import Parts
 
 class _Watcher(BaseCallbackHandler):
     run_inline = True
-    ignore_chain = ignore_llm = ignore_chat_model = ignore_retriever = ignore_retry = ignore_custom_event = (
-        True
-    )
+    ignore_chain = ignore_llm = ignore_chat_model = ignore_retriever = ignore_retry = ignore_custom_event = True
 
     def __init__(self) -> None:
         self.watched: WeakSet[Parts] = WeakSet()
@@ -31,17 +30,13 @@ class _Watcher(BaseCallbackHandler):
         """Writers declared with `memory=None`: they concern whichever memory the writing run has."""
         self._writing: dict[UUID, tuple[str, set[Parts]]] = {}
 
-    def on_tool_start(
-        self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any
-    ) -> None:
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
         if (name := (serialized or {}).get("name")) not in self.names:
             return
         concerned = {parts for parts in list(self.watched) if name in parts.results.writers}
         if name in self.unbound:
             frame = running_tool()
-            concerned.add(
-                memory_for(None, current_config(), frame and frame.f_locals.get("callback_manager")).parts
-            )
+            concerned.add(memory_for(None, current_config(), frame and frame.f_locals.get("callback_manager")).parts)
         self._writing[run_id] = name, concerned
 
     @property
@@ -51,14 +46,16 @@ class _Watcher(BaseCallbackHandler):
 
     on_tool_error = on_tool_end
 
-    def _announce(self, _: object, *, run_id: UUID, **kwargs: Any) -> None:
+    def _announce(self, ending: object, *, run_id: UUID, **kwargs: Any) -> None:
         name, concerned = self._writing.pop(run_id, ("", ()))
         for parts in concerned:
-            parts.results.note_write(name)
+            status = outcome_of(error=ending).status if isinstance(ending, BaseException) else "success"
+            parts.results.note_write(name, abandoned=status in ("cancelled", "timeout"))
+            parts.start()
 
-    async def _aannounce(self, _: object, *, run_id: UUID, **kwargs: Any) -> None:
+    async def _aannounce(self, ending: object, *, run_id: UUID, **kwargs: Any) -> None:
         if run_id in self._writing:
-            await asyncio.to_thread(self._announce, None, run_id=run_id)
+            await asyncio.to_thread(self._announce, ending, run_id=run_id)
 
 
 @cache

@@ -108,9 +108,7 @@ class Adviser:
             return
         tally.changes += 1
         for who in (call.caller, "*"):  # the caller's own writes are the likelier cause
-            between = frozenset(tool for tool, at in self._writes.get(who, {}).items() if at > last[2]) - {
-                call.tool
-            }
+            between = frozenset(tool for tool, at in self._writes.get(who, {}).items() if at > last[2]) - {call.tool}
             if between:
                 tally.suspects = [*tally.suspects[-200:], between]
                 return
@@ -127,10 +125,7 @@ class Adviser:
         if not saved:
             return "no gain", "No call was repeated within an hour with the same result."
         if effect != "reads":
-            return (
-                "cannot tell",
-                "Results repeat, but nothing shows that it only reads. If you know so, cache it.",
-            )
+            return ("cannot tell", "Results repeat, but nothing shows that it only reads. If you know so, cache it.")
         changed = "changed only after a write" if tally.changes else "never changed"
         return "cache", f"It appears only to read, and in {tally.repeats} repeat(s) its result {changed}."
 
@@ -145,9 +140,7 @@ class Adviser:
 
 
 def _subject(name: str) -> set[str]:
-    return {
-        term for word in name_words(name.rpartition("__")[2])[1:] if len(word) > 3 for term in terms(word)
-    }
+    return {term for word in name_words(name.rpartition("__")[2])[1:] if len(word) > 3 for term in terms(word)}
 
 
 def _fewest_that_explain(suspects: list[frozenset[str]]) -> list[str]:

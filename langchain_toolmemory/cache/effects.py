@@ -145,25 +145,9 @@ _ALSO_NOUNS = frozenset(
     ]
 )
 _CHANGING = frozenset(
-    [
-        "now",
-        "time",
-        "clock",
-        "random",
-        "uuid",
-        "latest",
-        "live",
-        "next",
-        "new",
-        "unread",
-        "screenshot",
-        "token",
-        "lock",
-    ]
+    ["now", "time", "clock", "random", "uuid", "latest", "live", "next", "new", "unread", "screenshot", "token", "lock"]
 )
-_OPEN_ENDED = frozenset(
-    ["sql", "command", "script", "code", "shell", "statement", "method", "action", "operation"]
-)
+_OPEN_ENDED = frozenset(["sql", "command", "script", "code", "shell", "statement", "method", "action", "operation"])
 _SIDE_EFFECT = re.compile(r"(?i)\b(?:and|then|also|will)\s+(?:also\s+)?(\w+?)s?\b")
 
 
@@ -174,9 +158,7 @@ def effect_of(name: str, definition: Definition | None, parameters: frozenset[st
     reads = leading in _READING and {"and", "or"}.isdisjoint(own)
     doing = set(own) - (_ALSO_NOUNS if reads else set())
     doing |= {word.removesuffix("s") for word in described}
-    doing |= (
-        {word.lower() for word in _SIDE_EFFECT.findall(definition.description[:300])} if definition else set()
-    )
+    doing |= {word.lower() for word in _SIDE_EFFECT.findall(definition.description[:300])} if definition else set()
     hint = definition.read_only if definition else None
     if hint is False or (doing & _WRITING and (hint is None or leading in _WRITING)):
         return "writes"

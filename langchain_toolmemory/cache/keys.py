@@ -14,9 +14,7 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 64
 
 _CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
-_EXACT_REPR = frozenset(
-    {str, int, float, bool, bytes, type(None), Decimal, UUID, date, datetime, time, timedelta}
-)
+_EXACT_REPR = frozenset({str, int, float, bool, bytes, type(None), Decimal, UUID, date, datetime, time, timedelta})
 
 
 class UnkeyableError(Exception):
@@ -45,8 +43,7 @@ def _spelled(value: Any, depth: int, budget: list[int]) -> str:
         raise UnkeyableError
     if kind is dict:
         parts = [
-            f"{_spelled(key, depth + 1, budget)}:{_spelled(item, depth + 1, budget)}"
-            for key, item in value.items()
+            f"{_spelled(key, depth + 1, budget)}:{_spelled(item, depth + 1, budget)}" for key, item in value.items()
         ]
     else:
         parts = [_spelled(item, depth + 1, budget) for item in value]

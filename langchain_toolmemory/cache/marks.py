@@ -74,9 +74,7 @@ class Marks:
 
     def publish(self, connection: Connection, marks: Sequence[Topics]) -> None:
         serial, now = advance(self._db, connection, _SERIAL), time.time()
-        rows = [
-            {"topics": " ".join(sorted(mark)), "serial": serial, "created_at": now} for mark in set(marks)
-        ]
+        rows = [{"topics": " ".join(sorted(mark)), "serial": serial, "created_at": now} for mark in set(marks)]
         self._db.upsert(connection, invalidations, rows)
 
     def lock(self, connection: Connection) -> None:
@@ -84,16 +82,10 @@ class Marks:
         advance(self._db, connection, _SERIAL, 0)
 
     def sweep(self, connection: Connection) -> None:
-        oldest = connection.scalar(
-            select(func.min(cache_entries.c.created_at)).where(self._db.mine(cache_entries))
-        )
-        self._db.delete(
-            connection, invalidations, invalidations.c.created_at < (oldest or time.time()) - 2 * DAY
-        )
+        oldest = connection.scalar(select(func.min(cache_entries.c.created_at)).where(self._db.mine(cache_entries)))
+        self._db.delete(connection, invalidations, invalidations.c.created_at < (oldest or time.time()) - 2 * DAY)
 
     def _since(self, connection: Connection, serial: int) -> list[Topics]:
-        query = select(invalidations.c.topics).where(
-            self._db.mine(invalidations), invalidations.c.serial > serial
-        )
+        query = select(invalidations.c.topics).where(self._db.mine(invalidations), invalidations.c.serial > serial)
         marks = [frozenset(text.split()) for text in connection.scalars(query.limit(_MAX_MARKS))]
         return marks if len(marks) < _MAX_MARKS else [EVERYTHING]

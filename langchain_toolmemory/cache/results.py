@@ -24,6 +24,7 @@ MAX_BYTES = 128 << 20
 MAX_ENTRY_BYTES = MAX_BYTES // 4
 
 _OVERHEAD = 1500
+_ABANDONED_WRITE_LASTS = MINUTE
 
 
 class Entry(Struct):
@@ -54,16 +55,17 @@ class Results:
         self.writers: set[str] = set()
         """Tools that some cached tool is `invalidated_by`."""
         self._entries: LRUCache[object, Entry] = LRUCache(MAX_BYTES, getsizeof=_size)
+        self._unsettled: dict[str, float] = {}
         self._swept_at = time.time()
-        self._stored = select(cache_entries).where(
-            db.mine(cache_entries), cache_entries.c.key == bindparam("key")
-        )
+        self._stored = select(cache_entries).where(db.mine(cache_entries), cache_entries.c.key == bindparam("key"))
 
     def needs_database(self, lookup: Lookup) -> bool:
         return lookup.policy.confirmed or self.marks.serial < 0
 
     def find(self, lookup: Lookup) -> Entry | None:
         """A filled entry on a hit, an empty one to fill on a miss, or None if the database cannot confirm either."""
+        if self._unsettled and any(writer in self._unsettled for writer in lookup.policy.writers):
+            return None
         if not self.needs_database(lookup):
             return self.held(lookup) or self._blank(lookup)
         if self.marks.surely_in_sync() and (held := self.held(lookup)):
@@ -87,28 +89,35 @@ class Results:
             if lookup.policy.persist and not private:
                 key, previewer = self._db.hash(lookup.digest), Previewer(self._scanner)
                 previewer.preview(lookup.args)  # to learn the secrets among them, which the result may echo
-                self._writer.defer(
-                    self._save, key, _Unsaved(key, lookup.policy.tool, entry, previewer.secrets)
-                )
+                self._writer.defer(self._save, key, _Unsaved(key, lookup.policy.tool, entry, previewer.secrets))
 
     def refresh(self, lookup: Lookup) -> None:
         self._announce([next(lookup.topics())])
 
-    def note_write(self, tool: str) -> None:
+    def note_write(self, tool: str, *, abandoned: bool = False) -> None:
+        """An `abandoned` write, cancelled or timed out, may yet land. It is announced again for a while."""
+        if abandoned:
+            self._unsettled[tool] = time.monotonic() + _ABANDONED_WRITE_LASTS
         self._announce([written(tool)])
 
-    def invalidate(
-        self, connection: Connection, tool: str | None, caller: str | None, args: Mapping[str, Any]
-    ) -> None:
+    def invalidate(self, connection: Connection, tool: str | None, caller: str | None, args: Mapping[str, Any]) -> None:
         """Call `marks.sync` once the transaction has committed."""
         owners = [None] if caller is None else [caller, EVERYONE]
         self.marks.publish(connection, [self.marks.topics(selection(tool, owner, args)) for owner in owners])
+
+    def erase(self, connection: Connection, caller: str) -> int:
+        self.invalidate(connection, None, caller, {})
+        return max(self._db.delete(connection, cache_entries, caller=caller), self.drop(caller))
 
     def drop(self, caller: str | None) -> int:
         keys = [key for key, entry in list(self._entries.items()) if caller in (None, entry.caller)]
         return sum(self._entries.pop(key, None) is not None for key in keys)
 
     def poll(self) -> None:
+        for tool, until in list(self._unsettled.items()):
+            self.note_write(tool)
+            if time.monotonic() > until:
+                self._unsettled.pop(tool, None)
         if self.marks.serial < 0:
             return
         with self._db.read() as connection:
@@ -127,11 +136,7 @@ class Results:
 
     def held(self, lookup: Lookup) -> Entry | None:
         entry = self._entries.get(lookup.key)
-        return (
-            entry
-            if entry and self.fresh(entry) and time.time() < entry.created_at + lookup.policy.ttl
-            else None
-        )
+        return entry if entry and self.fresh(entry) and time.time() < entry.created_at + lookup.policy.ttl else None
 
     def _blank(self, lookup: Lookup) -> Entry:
         serial, clock, now = self.marks.serial, self.marks.clock, time.time()
@@ -144,15 +149,11 @@ class Results:
             return held
         entry, policy = self._blank(lookup), lookup.policy
         row = (
-            connection.execute(self._stored, {"key": self._db.hash(lookup.digest)}).first()
-            if policy.persist
-            else None
+            connection.execute(self._stored, {"key": self._db.hash(lookup.digest)}).first() if policy.persist else None
         )
         if row is None or (expires_at := min(row.expires_at, row.created_at + policy.ttl)) <= time.time():
             return entry
-        overdue = any(
-            self.marks.topics(names) <= entry.topics for names in self._writer.waiting(self._publish)
-        )
+        overdue = any(self.marks.topics(names) <= entry.topics for names in self._writer.waiting(self._publish))
         if not overdue and not self.marks.spoil_stored(connection, entry.topics, row.serial):
             with suppress(ValueError):  # a damaged row is a miss
                 kept = from_json(bytes(row.value), pair=policy.pair)
@@ -181,11 +182,7 @@ class Results:
             if entry.kept and json and not holds_secret(entry.kept.copy(), self._scanner, secrets):
                 fields = ("caller", "serial", "duration", "created_at", "expires_at")
                 rows.append(
-                    (
-                        entry,
-                        {"key": key, "tool": tool, "value": json}
-                        | {name: getattr(entry, name) for name in fields},
-                    )
+                    (entry, {"key": key, "tool": tool, "value": json} | {name: getattr(entry, name) for name in fields})
                 )
         self.marks.lock(connection)
         self.marks.sync(connection)

@@ -49,11 +49,7 @@ def keep(result: Any, *, pair: bool) -> Kept | None:
 
 
 def from_json(json: bytes, *, pair: bool) -> Kept:
-    return (
-        Kept(len(json), value=msgspec.json.decode(json))
-        if json[:1] == b'"'
-        else Kept(len(json), json, pair=pair)
-    )
+    return Kept(len(json), value=msgspec.json.decode(json)) if json[:1] == b'"' else Kept(len(json), json, pair=pair)
 
 
 def holds_secret(value: Any, scanner: Scanner, known: Collection[str]) -> bool:
@@ -61,9 +57,7 @@ def holds_secret(value: Any, scanner: Scanner, known: Collection[str]) -> bool:
     texts, level = [], [value]
     for item in level:
         if isinstance(item, dict):
-            if any(
-                is_secret_name(key) and inner not in (None, "", True, False) for key, inner in item.items()
-            ):
+            if any(is_secret_name(key) and inner not in (None, "", True, False) for key, inner in item.items()):
                 return True
             level += [*item, *item.values()]
         elif isinstance(item, list | tuple):

@@ -23,14 +23,10 @@ def choose_memory(
     context: typer.Context,
     url: Annotated[
         str | None,
-        typer.Option(
-            help="A SQLite file or postgresql:// URL. Default: $TOOLMEMORY_URL, else .toolmemory/memory.db."
-        ),
+        typer.Option(help="A SQLite file or postgresql:// URL. Default: $TOOLMEMORY_URL, else .toolmemory/memory.db."),
     ] = None,
     workspace: str = "default",
-    sharing: Annotated[
-        str, typer.Option(help="As in ToolMemory(sharing=...). Match your agents.")
-    ] = "patterns",
+    sharing: Annotated[str, typer.Option(help="As in ToolMemory(sharing=...). Match your agents.")] = "patterns",
     quote_errors: Annotated[
         list[str] | None, typer.Option(help="As in ToolMemory(quote_errors=...). Match your agents.")
     ] = None,

@@ -13,9 +13,7 @@ from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.identity import caller_as_typed
 from langchain_toolmemory.core.records import ToolKey
 
-guideline = typer.Typer(
-    help="A tool's guideline: its history, your note, pinning and rollback.", no_args_is_help=True
-)
+guideline = typer.Typer(help="A tool's guideline: its history, your note, pinning and rollback.", no_args_is_help=True)
 app.add_typer(guideline, name="guideline")
 
 Author = Annotated[str, typer.Option(help="Recorded in the history.")]
@@ -25,12 +23,8 @@ Author = Annotated[str, typer.Option(help="Recorded in the history.")]
 def import_file(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
-    caller: Annotated[
-        str | None, typer.Option(help="Whose calls these are, if the file does not say.")
-    ] = None,
-    origin: Annotated[
-        str, typer.Option(help="The MCP server or label that these tools have in your agents.")
-    ] = "",
+    caller: Annotated[str | None, typer.Option(help="Whose calls these are, if the file does not say.")] = None,
+    origin: Annotated[str, typer.Option(help="The MCP server or label that these tools have in your agents.")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Load a dump, OpenAI or LangChain conversations, or ReMe records; plain or gzip."""
@@ -39,18 +33,14 @@ def import_file(
         done = memory.import_from(file, caller=caller, origin=origin, on_progress=on_progress)
     if as_json:
         return print_json(done)
-    return say(
-        f"Imported {done.calls:,} calls and {done.facts:,} facts; {done.already_present:,} were already there."
-    )
+    return say(f"Imported {done.calls:,} calls and {done.facts:,} facts; {done.already_present:,} were already there.")
 
 
 @app.command()
 def summarize(
     context: typer.Context,
     tools: Annotated[list[str] | None, typer.Argument()] = None,
-    model: Annotated[
-        str | None, typer.Option(help='"provider:name", to have a model write advice too.')
-    ] = None,
+    model: Annotated[str | None, typer.Option(help='"provider:name", to have a model write advice too.')] = None,
     as_json: AsJson = False,
 ) -> None:
     """Publish guidelines now."""
@@ -79,9 +69,7 @@ def history(context: typer.Context, tool: str, origin: Origin = None, as_json: A
 
 
 @guideline.command()
-def note(
-    context: typer.Context, tool: str, text: str, origin: Origin = None, author: Author = "operator"
-) -> None:
+def note(context: typer.Context, tool: str, text: str, origin: Origin = None, author: Author = "operator") -> None:
     """Put your own words first. An empty text removes them."""
     opened(context).guidelines.note(tool, text, origin=origin, author=author)
     say(f"New threads will see the change to {tool}.")
@@ -140,9 +128,7 @@ def erase(context: typer.Context, caller: str, yes: Yes = False, as_json: AsJson
 
 
 @app.command()
-def reset(
-    context: typer.Context, tool: str, origin: Origin = None, yes: Yes = False, as_json: AsJson = False
-) -> None:
+def reset(context: typer.Context, tool: str, origin: Origin = None, yes: Yes = False, as_json: AsJson = False) -> None:
     """Delete one tool's calls, statistics, guidelines and cached results."""
     memory = opened(context)
     confirm(f"Delete all that is known about {tool!r}?", yes)
@@ -161,9 +147,7 @@ def workspaces(
     found = memory.workspaces()
     if delete is None:
         rows = [(name, number(calls)) for name, calls in found.items()]
-        return (
-            print_json(found) if as_json else print_table(["Workspace", ">Calls"], rows, "No workspaces yet.")
-        )
+        return print_json(found) if as_json else print_table(["Workspace", ">Calls"], rows, "No workspaces yet.")
     if delete not in found:
         raise InputError(f"There is no workspace named {delete}.")
     confirm(f"Delete the workspace {delete!r}, with its {found[delete]:,} calls?", yes)

@@ -33,9 +33,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty
     """A heading that starts with `>` is aligned right."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for heading in headings:
-        table.add_column(
-            heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold"
-        )
+        table.add_column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     # A pipe has no width to fit, and grep wants each row on one line.

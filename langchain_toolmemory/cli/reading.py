@@ -9,16 +9,7 @@ import typer
 from cachebox import FIFOCache
 
 from langchain_toolmemory.cli.app import AsJson, Origin, app, opened
-from langchain_toolmemory.cli.display import (
-    brief,
-    duration,
-    number,
-    percent,
-    print_json,
-    print_table,
-    say,
-    working,
-)
+from langchain_toolmemory.cli.display import brief, duration, number, percent, print_json, print_table, say, working
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.identity import caller_as_typed
 from langchain_toolmemory.core.records import CallRecord, ToolKey
@@ -63,9 +54,7 @@ def log(
     thread_id: Annotated[str | None, typer.Option("--thread-id", "--thread")] = None,
     caller: str | None = None,
     status: str | None = None,
-    search: Annotated[
-        str | None, typer.Option(help="Text in the arguments, result, error or request.")
-    ] = None,
+    search: Annotated[str | None, typer.Option(help="Text in the arguments, result, error or request.")] = None,
     since: Annotated[str | None, typer.Option(help="A date or time; UTC unless it has a zone.")] = None,
     until: str | None = None,
     limit: int = 20,
@@ -108,9 +97,7 @@ def show(context: typer.Context, tool: str, origin: Origin = None, as_json: AsJs
     if as_json:
         return print_json(guideline and {**msgspec.structs.asdict(guideline), "text": guideline.text})
     if guideline is None:
-        return say(
-            f"{tool} has no guideline yet. It gets one after ten calls, or from `toolmemory summarize`."
-        )
+        return say(f"{tool} has no guideline yet. It gets one after ten calls, or from `toolmemory summarize`.")
     say(f"{tool}: version {guideline.version}, by {guideline.author}{', pinned' * guideline.pinned}", "bold")
     rows = [(line.text, line.evidence, " ".join(line.calls)) for line in guideline.lines]
     return print_table(["The model is told", "Evidence", "Calls"], rows, "Nothing.")
@@ -128,9 +115,7 @@ def advise(context: typer.Context, as_json: AsJson = False) -> None:
         for one in advice
         if one.cache.repeats
     ]  # fmt: skip
-    print_table(
-        ["Tool", ">Repeats", ">Would save", ">Time", "Verdict", "Why"], rows, "No call has been repeated."
-    )
+    print_table(["Tool", ">Repeats", ">Would save", ">Time", "Verdict", "Why"], rows, "No call has been repeated.")
     for one in advice:
         group = [f"alternatives=[{one.alternatives}]"] if one.alternatives[:1] == [one.tool] else []
         for text in filter(None, [one.cache.suggestion, *one.suggestions, *group]):
@@ -179,11 +164,7 @@ def facts(
         return print_json([msgspec.structs.asdict(fact) for fact in found])
     rows = [(fact.id, fact.owner, fact.category, fact.project or "", fact.content) for fact in found]
     print_table(["Id", "Owner", "Category", "Project", "Fact"], rows, "No facts.")
-    others = [
-        f"{name} ({count})"
-        for name, count in stored.projects(caller=view["caller"]).items()
-        if name != project
-    ]
+    others = [f"{name} ({count})" for name, count in stored.projects(caller=view["caller"]).items() if name != project]
     return say(f"Other projects: {', '.join(others)}") if others else None
 
 
@@ -201,8 +182,7 @@ def report(
     context: typer.Context,
     file: Path,
     thread_id: Annotated[
-        str | None,
-        typer.Option("--thread-id", "--thread", help="The thread to show, with its arguments and results."),
+        str | None, typer.Option("--thread-id", "--thread", help="The thread to show, with its arguments and results.")
     ] = None,
 ) -> None:
     """Write a self-contained HTML report."""
@@ -223,15 +203,7 @@ def _named(memory: ToolMemory, tool: str) -> list[ToolStats]:
 def _cells(call: CallRecord) -> list[str]:
     status, result = "hit" if call.cached else call.status, brief(call.error or call.output)
     when = f"{call.started_at:%Y-%m-%d %H:%M:%S}"
-    return [
-        when,
-        str(call.key),
-        status,
-        duration(call.duration),
-        brief(call.caller, 30),
-        brief(call.args),
-        result,
-    ]
+    return [when, str(call.key), status, duration(call.duration), brief(call.caller, 30), brief(call.args), result]
 
 
 def _follow(memory: ToolMemory, filters: dict[str, Any], limit: int, as_json: bool) -> None:

@@ -43,9 +43,7 @@ def write_report(memory: ToolMemory, path: Path, thread_id: str | None) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        {name: getattr(display, name) for name in ("percent", "duration", "number", "brief")}
-    )
+    environment.filters.update({name: getattr(display, name) for name in ("percent", "duration", "number", "brief")})
     page = environment.get_template("report.html").render(_contents(memory, thread_id))
     try:
         path.write_text(page, encoding="utf-8")
@@ -57,21 +55,12 @@ def _contents(memory: ToolMemory, thread_id: str | None) -> dict[str, Any]:
     parts = memory.parts
     with parts.db.read() as connection:
         dossiers = parts.learner.dossiers.every(connection)
-        dossiers.sort(
-            key=lambda dossier: (-dossier.totals.failures, -dossier.totals.seconds, -dossier.totals.calls)
-        )
+        dossiers.sort(key=lambda dossier: (-dossier.totals.failures, -dossier.totals.seconds, -dossier.totals.calls))
         tools = [
-            _tool(
-                memory,
-                dossier,
-                parts.log.executions(connection, dossier.key, _CALLS_PLOTTED),
-                rank < TOOLS_DETAILED,
-            )
+            _tool(memory, dossier, parts.log.executions(connection, dossier.key, _CALLS_PLOTTED), rank < TOOLS_DETAILED)
             for rank, dossier in enumerate(dossiers[:TOOLS_LISTED])
         ]
-    calls, failures = (
-        sum(getattr(dossier.totals, name) for dossier in dossiers) for name in ("calls", "failures")
-    )
+    calls, failures = (sum(getattr(dossier.totals, name) for dossier in dossiers) for name in ("calls", "failures"))
     repeated = sum(kind.count - 1 for dossier in dossiers for kind in dossier.evidence.kinds.values())
     return {
         "workspace": parts.db.workspace,
@@ -92,9 +81,7 @@ def _contents(memory: ToolMemory, thread_id: str | None) -> dict[str, Any]:
     }
 
 
-def _tool(
-    memory: ToolMemory, dossier: Dossier, calls: Sequence[CallRecord], detailed: bool
-) -> dict[str, Any]:
+def _tool(memory: ToolMemory, dossier: Dossier, calls: Sequence[CallRecord], detailed: bool) -> dict[str, Any]:
     kinds = sorted(dossier.evidence.kinds.items(), key=lambda item: -item[1].count)[:5]
     return {
         "name": str(dossier.key),
@@ -124,9 +111,7 @@ def _points(calls: Sequence[CallRecord]) -> list[Point]:
         part = calls[number * len(calls) // count : (number + 1) * len(calls) // count]
         durations = [call.duration for call in part if call.duration is not None]
         label = f"{len(part)} calls up to {part[-1].started_at:%Y-%m-%d %H:%M}"
-        points.append(
-            Point(label, fmean(not call.failed for call in part), median(durations) if durations else None)
-        )
+        points.append(Point(label, fmean(not call.failed for call in part), median(durations) if durations else None))
     return points
 
 
@@ -144,9 +129,6 @@ def _timeline(memory: ToolMemory, thread_id: str | None) -> list[tuple[CallRecor
             for call in memory.calls(caller=caller, thread_id=thread, limit=_TIMELINE)
         ]
     return [
-        (
-            call,
-            FAILURE_NAMES[category_of(call)] if call.failed else "cache hit" if call.cached else call.status,
-        )
+        (call, FAILURE_NAMES[category_of(call)] if call.failed else "cache hit" if call.cached else call.status)
         for call in calls
     ]

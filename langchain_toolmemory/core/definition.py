@@ -57,9 +57,7 @@ def schema_nodes(schema: Mapping[str, Any]) -> list[tuple[str, dict[str, Any], b
             required = variant.get("required")
             for name, child in (variant.get("properties") or {}).items():
                 if isinstance(child, dict):
-                    found.append(
-                        (child_path(path, name), child, isinstance(required, list) and name in required)
-                    )
+                    found.append((child_path(path, name), child, isinstance(required, list) and name in required))
             if isinstance(items := variant.get("items"), dict):
                 found.append((f"{path}[]", items, False))
     return found[1:]

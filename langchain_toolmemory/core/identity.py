@@ -60,7 +60,7 @@ def caller_named(name: object) -> Caller:
     if name is None or not str(name).strip():
         raise InputError("The caller is empty. Pass the id of the user that this concerns.")
     if isinstance(name, tuple):
-        return Caller(f"<pair>{label(json.dumps([str(part) for part in name]))}")
+        return Caller(f"{pair_prefix(caller_named(name[0]))}{caller_named(name[1:] if len(name) > 2 else name[-1])}")
     text = str(name)
     if text.startswith("<"):
         return Caller(f"<user>{label(text)}")
@@ -68,9 +68,13 @@ def caller_named(name: object) -> Caller:
     return Caller(text if stored is text else f"<odd>{stored}")
 
 
+def pair_prefix(user: str) -> str:
+    return f"<pair>{json.dumps(user, ensure_ascii=False)} "
+
+
 def caller_as_typed(text: str) -> Caller:
     """For an operator, who copies a caller from the log with its tag."""
-    return Caller(label(text)) if text.startswith(_TAGS) else caller_named(text)
+    return Caller(text) if text.startswith(_TAGS) and text.isprintable() else caller_named(text)
 
 
 def identity_of(name: object, thread_id: object = None, run: str | None = None) -> Identity:

@@ -16,9 +16,7 @@ from langchain_toolmemory.core.records import Status
 
 FailurePredicate = Callable[[Any], bool | None]
 
-_ERROR_TEXT = re.compile(
-    r"\s*(?:(?i:error)|(?:[\w.]*(?:Error|Exception))):|Error (?:executing|calling|invoking) "
-)
+_ERROR_TEXT = re.compile(r"\s*(?:(?i:error)|(?:[\w.]*(?:Error|Exception))):|Error (?:executing|calling|invoking) ")
 
 
 class Outcome(NamedTuple):

@@ -1,7 +1,9 @@
 """Turns any value into a bounded, masked copy made of JSON types. The value itself is never changed."""
 
 import dataclasses
+import json
 import math
+import re
 from collections.abc import Mapping
 from datetime import date, time
 from decimal import Decimal
@@ -11,17 +13,20 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from langchain_toolmemory.core.redaction import MASK, Match, Scanner, is_secret_name, masked, storable
+from langchain_toolmemory.core.redaction import MASK, Match, Scanner, is_secret_header, is_secret_name, masked, storable
 
 MAX_CHARACTERS = 2000
 MAX_VALUES = 300
 MAX_ITEMS = 100
 MAX_DEPTH = 10
 CUT = "…"
+SHORTEST_DISTINCTIVE = 6
+"""A shorter secret turns up by chance too often to be masked outside its own call."""
 
 _SHORTEST_TEXT = 80  # even past the budget, a text keeps enough to show its format
 _LOOKAHEAD = 512  # read past a cut, so that a secret across it is still recognised
 _SHORTEST_ECHO = 4
+_MAX_SECRETS = 50
 
 
 class Previewer:
@@ -54,12 +59,7 @@ class Previewer:
             return f"<{type(value).__name__}>"
 
     def _pass(self, value: object, unscanned: list[str] | None) -> Any:
-        self._characters, self._values, self.whole, self._unscanned = (
-            MAX_CHARACTERS,
-            MAX_VALUES,
-            True,
-            unscanned,
-        )
+        self._characters, self._values, self.whole, self._unscanned = (MAX_CHARACTERS, MAX_VALUES, True, unscanned)
         return self._copy(value, 0)
 
     def _string(self, text: str, limit: int) -> str:
@@ -71,6 +71,9 @@ class Previewer:
     def text(self, text: str, limit: int = MAX_CHARACTERS, *, sized: bool = True) -> str:
         head = storable(text[: limit + _LOOKAHEAD])
         matches = self._scanner.find(head)
+        for start, end, _ in matches:
+            if not head[start:end].isalpha() and end - start >= SHORTEST_DISTINCTIVE:
+                self._remember(head[start:end], 0)
         if self.secrets:
             matches = sorted([*matches, *self._echoes(head)])
         if len(text) <= limit:
@@ -116,7 +119,9 @@ class Previewer:
             if self._values <= 0 and depth:
                 break
             name = self._string(str(key), _SHORTEST_TEXT)
-            if is_secret_name(name) and item is not None and not isinstance(item, bool) and not _empty(item):
+            label = value.get("name") or value.get("key") if name == "value" else name
+            secret = isinstance(label, str) and is_secret_name(label[:_SHORTEST_TEXT])
+            if secret and item is not None and not isinstance(item, bool) and not _empty(item):
                 self._remember(item, 0)
                 copy[name] = MASK
             else:
@@ -127,6 +132,9 @@ class Previewer:
         return copy
 
     def _items(self, value: Any, depth: int) -> list[Any]:
+        if len(value) == 2 and type(name := next(iter(value))) is str and is_secret_header(name[:_SHORTEST_TEXT]):
+            self._remember(list(value)[1], 0)
+            return [self._copy(name, depth + 1), MASK]
         copy = []
         for item in islice(value, MAX_ITEMS if depth < MAX_DEPTH else 0):
             if self._values <= 0:
@@ -139,8 +147,10 @@ class Previewer:
 
     def _remember(self, secret: object, depth: int) -> None:
         if isinstance(secret, str | int):
-            if len(text := str(secret)[:_LOOKAHEAD]) >= _SHORTEST_ECHO:
-                self.secrets.add(text)
+            text = str(secret)[:_LOOKAHEAD]
+            bare = re.sub(r"(?i)^(bearer|basic|token) +", "", text)
+            if len(bare) >= _SHORTEST_ECHO and len(self.secrets) < _MAX_SECRETS and text != MASK:
+                self.secrets |= {bare, repr(bare)[1:-1], json.dumps(bare)[1:-1]}
             return
         self.whole = False
         if depth < 2 and isinstance(secret, dict | list):

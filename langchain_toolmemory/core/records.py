@@ -110,10 +110,14 @@ def checked_count(value: int, name: str) -> int:
     return value
 
 
+def name_of(tool: Any) -> str:
+    name = getattr(tool, "name", tool)
+    if not isinstance(name, str) or not name:
+        raise InputError(f"Expected a tool or its name, not {tool!r}.")
+    return name
+
+
 def names_in(tools: Any) -> tuple[str, ...]:
     """One name or several, or the tools themselves. A bare string is a name, not a list of letters."""
     listed = [tools] if isinstance(tools, str) or hasattr(tools, "name") else tools
-    names = tuple(dict.fromkeys(getattr(tool, "name", tool) for tool in listed))
-    if not all(isinstance(name, str) and name for name in names):
-        raise InputError(f"Expected tools or their names, not {tools!r}.")
-    return names
+    return tuple(dict.fromkeys(map(name_of, listed)))

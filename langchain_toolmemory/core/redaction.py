@@ -17,7 +17,10 @@ MASK = "[masked]"
 
 
 class Pattern(NamedTuple):
-    """If the expression has groups, the first that matched is the secret and the rest is context."""
+    """If the expression has groups, the first that matched is the secret and the rest is context.
+
+    A group called `name` is not the secret but what it is stored under.
+    """
 
     kind: str
     expression: str
@@ -55,11 +58,15 @@ def _is_card(text: str) -> bool:
     return bool(re.fullmatch(issued, digits)) and luhn.is_valid(digits)
 
 
-_NAMES = (
-    r"(?:pass(?:word|wd|phrase|code)|\bpwd|secret|credentials?|authorization|cookie|\bcv[vc]"
-    r"|(?:api|access|private|secret|signing|subscription|account)[_-]?key"
-    r"|(?:\b|access_?|refresh_?|auth_?|api_?|id_|session_?|bearer_?|bot_|github_|slack_|hf_|user_)token)"
+# Text that may name a secret. `is_secret_name` has the last word, as it does for a mapping's keys.
+_NAME = (
+    r"\b(?P<name>[\w-]*(?:token|pass(?:word|wd|phrase|code)s?|secrets?|credentials?|authorization|cookies?|mnemonic"
+    r"|card[_-]?number|(?:password|secret)_\w+|(?:access|refresh|auth|api)[_-]?tokens"
+    r"|(?:api|access|private|secret|signing|encryption|license|subscription|account|master)[_-]?keys?)"
+    r"|(?:[\w-]*[_-])?(?:pwd|pass|jwt|otp|pin|cv[vc]|ssn|auth|bearer))"
 )
+_HEADER = r"(?:(?:proxy-)?authorization|(?:set-)?cookie|[\w-]*-(?:key|token|secret))"
+is_secret_header = re.compile(_HEADER, re.IGNORECASE).fullmatch
 _VENDOR_KEYS = (
     r"\b(?:sk-[\w-]{16,}|[srp]k_(?:live|test)_\w{10,}|whsec_\w{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}"
     r"|glpat-[\w-]{16,}|xox[a-z]-[\w-]{10,}|xapp-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}"
@@ -76,8 +83,9 @@ SECRETS = (
     Pattern("secret", r"(?i)\b(?:set-)?cookie: *([\w-]+=[^\r\n\"']+)"),
     Pattern(
         "secret",
-        rf"(?i){_NAMES}\\?[\"']?[ \t]*[:=][ \t]*(?:\"((?:[^\"\\]|\\.)+)|\\\"([^\"\\]+)|'([^']+)"
-        r"|((?:(?:basic|bearer|token) +)?[^\s\"'\\,;&{\[(<][^\s\"'\\,;&})]{3,}))",
+        rf"(?i){_NAME}\\?[\"']?[ \t]*[:=][ \t]*(?:\"((?:[^\"\\]|\\.)+)|\\\"([^\"\\]+)|'([^']+)"
+        r"|(\{(?:[^{}]|\{[^{}]*\})+\}?|\[[^\]]+\]?)"
+        r"|((?:(?:basic|bearer|token) +)?[^\s\"'\\,;&{\[(<][^\s\"'\\,;&})]{2,}))",
         lambda text: text.lower().rstrip(".") not in {MASK, "null", "none", "true", "false", "field"},
     ),
     Pattern(
@@ -86,12 +94,14 @@ SECRETS = (
         r"(?: (?:for|to|of) [\w .@-]{1,30}?)? is:? +(\S{4,})",
         lambda text: not text.rstrip(".,").isalpha(),
     ),
+    Pattern("secret", rf"(?i)[\"']{_NAME}[\"'], ?[\"']value[\"']: ?[\"']([^\"']+)"),
+    Pattern("secret", rf"(?i)[\[(][\"']{_HEADER}[\"'], ?[\"']([^\"']+)"),
+    Pattern("secret", rf"(?i)(?:^|\s)--{_NAME} +[\"']?([^\s\"'-][^\s\"']{{2,}})"),
+    Pattern("secret", r"\bcurl\b.*?\s(?:-u|--user) +[\"']?[^\s:]+:([^\s\"']+)"),
     # Pydantic shortens the input that it echoes, leaving pieces of secrets that no pattern knows.
     Pattern("secret", r"input_value=(.{0,40}\.\.\..{0,40}), input_type"),
     Pattern(
-        "card",
-        r"(?:^|[^\w.-]|\D[.-])([2-6]\d{3}(?:[ -]?\d{4}[ -]?\d{4}[ -]?\d{4}|[ -]?\d{6}[ -]?\d{4,5}))\b",
-        _is_card,
+        "card", r"(?:^|[^\w.-]|\D[.-])([2-6]\d{3}(?:[ -]?\d{4}[ -]?\d{4}[ -]?\d{4}|[ -]?\d{6}[ -]?\d{4,5}))\b", _is_card
     ),
 )
 
@@ -127,8 +137,11 @@ class Scanner:
 
     def _matches(self, index: int, text: str) -> Iterator[Match]:
         kind, _, confirms = self._patterns[index]
+        name = self._compiled[index].groupindex.get("name") if self._patterns[index] in SECRETS else None
         for found in self._compiled[index].finditer(text):
-            group = next((number for number, value in enumerate(found.groups(), 1) if value), 0)
+            if name and not is_secret_name(found[name]):
+                continue
+            group = next((number for number, value in enumerate(found.groups(), 1) if value and number != name), 0)
             start, end = found.span(group)
             if start < end and (confirms is None or confirms(text[start:end])):
                 yield Match(start, end, kind)

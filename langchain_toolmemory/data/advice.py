@@ -23,18 +23,14 @@ def advise(parts: Parts) -> list[Advice]:
     with parts.db.read() as connection:
         dossiers = parts.learner.dossiers.every(connection)
     effects = {
-        dossier.key: effect_of(
-            dossier.key.name, dossier.evidence.definition, frozenset(dossier.evidence.worked)
-        )
+        dossier.key: effect_of(dossier.key.name, dossier.evidence.definition, frozenset(dossier.evidence.worked))
         for dossier in dossiers
     }
     adviser, orders = Adviser(effects), Orders()
     for call in parts.log.latest(CALLS_READ):
         adviser.note(call)
         orders.note(call)
-    groups = likely_groups(
-        [dossier for dossier in dossiers if effects[dossier.key] != "writes"], orders.fallbacks
-    )
+    groups = likely_groups([dossier for dossier in dossiers if effects[dossier.key] != "writes"], orders.fallbacks)
     ordering = list(orders.suggestions())
     found = [
         Advice(
@@ -47,9 +43,5 @@ def advise(parts: Parts) -> list[Advice]:
     ]
     return sorted(
         found,
-        key=lambda advice: (
-            advice.cache.verdict != "cache",
-            -advice.cache.seconds_saved,
-            -advice.cache.calls_saved,
-        ),
+        key=lambda advice: (advice.cache.verdict != "cache", -advice.cache.seconds_saved, -advice.cache.calls_saved),
     )

@@ -111,7 +111,5 @@ def _pages(parts: Parts, connection: Connection, whose: dict[str, str]) -> Itera
     while stored := [stored_of(row) for row in connection.execute(query.where(facts.c.id > last))]:
         yield [FactLine(fact, caller, shelf == SHARED, current) for fact, caller, shelf, current, _ in stored]
         last = stored[-1].fact.id
-    for rows in connection.execute(
-        select(thread_projects).where(db.mine(thread_projects, **whose))
-    ).partitions(PAGE):
+    for rows in connection.execute(select(thread_projects).where(db.mine(thread_projects, **whose))).partitions(PAGE):
         yield [ProjectLine(row.caller, row.thread_id, row.project) for row in rows]

@@ -3,18 +3,16 @@
 import time
 
 from msgspec import Struct
-from msgspec.structs import replace
 from sqlalchemy import Connection, func, select
 
+from langchain_toolmemory.core.identity import pair_prefix
 from langchain_toolmemory.core.records import ToolKey
-from langchain_toolmemory.learning.dossiers import Dossier
-from langchain_toolmemory.learning.guideline import Guideline, rule_lines
 from langchain_toolmemory.parts import Parts
 from langchain_toolmemory.store import schema
 from langchain_toolmemory.store.counters import SCRUBS, advance
 from langchain_toolmemory.store.database import ERASING, Database
 
-_OWN_WORDS = ("note", "figures", "failures")
+_CALLERS_OWN = (schema.facts, schema.vectors, schema.threads, schema.thread_notes, schema.thread_projects)
 
 
 class Erased(Struct, frozen=True):
@@ -26,34 +24,52 @@ class Erased(Struct, frozen=True):
 
 
 def erase(parts: Parts, caller: str) -> Erased:
-    db, log, dossiers = parts.db, parts.log, parts.learner.dossiers
+    db = parts.db
     with db.write() as connection:
         db.lock(connection, ERASING)
-        db.upsert(connection, schema.erasures, [{"caller_hash": db.hash(caller), "erased_at": time.time()}])
-        used = select(schema.calls.c.tool, schema.calls.c.origin).where(db.mine(schema.calls, caller=caller))
-        keys = {ToolKey(*row) for row in connection.execute(used.distinct())}
-        # Nothing says whose the pruned calls were, so what was learned from any of them has to go.
-        keys |= {dossier.key for dossier in dossiers.every(connection) if dossier.pruned.calls}
-        with dossiers.editing(connection, keys) as edited:
-            for page in log.pages(log.matching(caller=caller), connection):
-                for call in page:
-                    edited[call.key].totals.add([call], -1)
-            calls = db.delete(connection, schema.calls, caller=caller)
-            lines = sum(_unlearn(parts, connection, dossier) for dossier in edited.values())
-            dossiers.recall_editions(connection)
-        parts.results.invalidate(connection, None, caller, {})
-        cached, facts, vectors, *_ = (
-            db.delete(connection, table, caller=caller)
-            for table in (
-                schema.cache_entries, schema.facts, schema.vectors, schema.threads, schema.thread_notes, schema.thread_projects
-            )
-        )  # fmt: skip
+        callers = [caller, *_divisions(db, connection, caller)]
+        tombstones = [{"caller_hash": db.hash(one), "erased_at": time.time()} for one in callers]
+        db.upsert(connection, schema.erasures, tombstones)
+        calls, lines = _erase_calls(parts, connection, callers)
+        cached = sum(parts.results.erase(connection, one) for one in callers)
+        facts, vectors, *_ = [db.delete(connection, table, table.c.caller.in_(callers)) for table in _CALLERS_OWN]
         if parts.learner.trusting and facts:  # other callers' threads may quote a shared note
             db.delete(connection, schema.thread_notes)
         advance(db, connection, SCRUBS)
-    held = parts.results.drop(caller)
     _finish(parts)
-    return Erased(calls, max(cached, held), facts, vectors, lines)
+    return Erased(calls, cached, facts, vectors, lines)
+
+
+def _divisions(db: Database, connection: Connection, caller: str) -> set[str]:
+    """The pairs into which an authenticated user has divided their own data."""
+    return {
+        found
+        for table in (schema.calls, schema.cache_entries, *_CALLERS_OWN)
+        for found in connection.scalars(
+            select(table.c.caller).distinct().where(db.mine(table), table.c.caller.startswith("<pair>"))
+        )
+        if found.startswith(pair_prefix(caller))
+    }
+
+
+def _erase_calls(parts: Parts, connection: Connection, callers: list[str]) -> tuple[int, int]:
+    db, dossiers, theirs = parts.db, parts.learner.dossiers, schema.calls.c.caller.in_(callers)
+    used = select(schema.calls.c.tool, schema.calls.c.origin).where(db.mine(schema.calls), theirs)
+    keys = {ToolKey(*row) for row in connection.execute(used.distinct())}
+    # Nothing says whose the pruned calls were, so what was learned from any of them has to go.
+    keys |= {dossier.key for dossier in dossiers.every(connection) if dossier.pruned.calls}
+    with dossiers.editing(connection, keys) as edited:
+        invented = {key for key, dossier in edited.items() if dossier.evidence.invented}
+        for page in parts.log.pages(parts.log.matching(theirs), connection):
+            for call in page:
+                edited[call.key].totals.add([call], -1)
+        calls = db.delete(connection, schema.calls, theirs)
+        lines = sum(parts.learner.unlearn(connection, dossier) for dossier in edited.values())
+        dossiers.recall_editions(connection)
+    for key in invented:  # a model may have made the name from this caller's words
+        if not edited[key].evidence.calls:
+            db.delete(connection, schema.tools, tool=key.name, origin=key.origin)
+    return calls, lines
 
 
 def reset_tool(parts: Parts, tool: str, origin: str | None) -> int:
@@ -81,10 +97,7 @@ def workspaces(db: Database) -> dict[str, int]:
             for name in connection.scalars(select(table.c.workspace).distinct())
         }
         count = select(func.count()).select_from(schema.calls)
-        return {
-            name: connection.scalar(count.where(schema.calls.c.workspace == name)) or 0
-            for name in sorted(names)
-        }
+        return {name: connection.scalar(count.where(schema.calls.c.workspace == name)) or 0 for name in sorted(names)}
 
 
 def delete_workspace(parts: Parts, name: str) -> int:
@@ -99,24 +112,6 @@ def delete_workspace(parts: Parts, name: str) -> int:
     db.close()
     _finish(parts)
     return deleted[schema.calls]
-
-
-def _unlearn(parts: Parts, connection: Connection, dossier: Dossier) -> int:
-    """Learns the tool afresh, and strikes from every version the lines that no longer have support."""
-    parts.learner.rebuild(connection, dossier)
-    supported = {line.text: line for line in rule_lines(dossier.rules, trusting=True)}
-    struck = 0
-
-    def cleaned(guideline: Guideline) -> Guideline:
-        lines = [line if line.kind in _OWN_WORDS else supported.get(line.text) for line in guideline.lines]
-        return replace(guideline, lines=[line for line in lines if line])
-
-    for version in parts.learner.dossiers.history(connection, dossier.key):
-        dossier.guideline = cleaned(version)
-        struck += len(version.lines) - len(dossier.guideline.lines)
-        parts.learner.dossiers.rewrite(connection, dossier.guideline)
-    parts.learner.review(dossier)
-    return struck
 
 
 def _finish(parts: Parts) -> None:

@@ -16,6 +16,7 @@ from langchain_toolmemory.core.records import (
     ToolKey,
     checked_count,
     checked_fraction,
+    name_of,
     new_id,
 )
 from langchain_toolmemory.core.redaction import storable
@@ -40,13 +41,9 @@ def draft(
     request: str | None,
     metadata: Mapping[str, Any] | None,
 ) -> Draft:
-    if not isinstance(tool, str) or not tool:
-        raise InputError(f"Name the tool with a string, not {tool!r}.")
-    if not (request is None or isinstance(request, str)) or not (
-        metadata is None or isinstance(metadata, Mapping)
-    ):
+    if not (request is None or isinstance(request, str)) or not (metadata is None or isinstance(metadata, Mapping)):
         raise InputError("request must be text, and metadata a mapping.")
-    key, identity = _key(tool, origin), _identity(parts, caller, thread_id)
+    key, identity = _key(name_of(tool), origin), _identity(parts, caller, thread_id)
     return parts.recorder.start(key, args, identity, request=request, metadata=metadata)
 
 
@@ -96,9 +93,7 @@ def stats(parts: Parts, tool: str, origin: str | None, last: int | None) -> Tool
 
 def all_stats(parts: Parts) -> list[ToolStats]:
     with parts.db.read() as connection:
-        rows = connection.execute(
-            select(tools.c.tool, tools.c.origin, tools.c.totals).where(parts.db.mine(tools))
-        )
+        rows = connection.execute(select(tools.c.tool, tools.c.origin, tools.c.totals).where(parts.db.mine(tools)))
         return [decode_totals(totals).stats(ToolKey(name, origin)) for name, origin, totals in sorted(rows)]
 
 
@@ -126,18 +121,14 @@ def check(
 ) -> list[Finding]:
     found, identity, earlier = dossier(parts, tool, origin), _identity(parts, caller, thread_id), None
     if identity.thread_id and any(rule.kind == "first" for rule in found.rules):
-        succeeded = parts.db.mine(
-            calls, caller=identity.caller, thread_id=identity.thread_id, status="success"
-        )
+        succeeded = parts.db.mine(calls, caller=identity.caller, thread_id=identity.thread_id, status="success")
         with parts.db.read() as connection:
             earlier = set(connection.scalars(select(calls.c.tool).where(succeeded).distinct()))
-    preview = parts.recorder.logged_args(tool, args)
+    preview = parts.recorder.logged_args(found.key.name, args)
     return findings(found.rules, preview, found.evidence.definition, parts.audience(identity.caller), earlier)
 
 
-def repair(
-    parts: Parts, tool: str, origin: str | None, args: Any, caller: CallerName | None
-) -> dict[str, Any] | None:
+def repair(parts: Parts, tool: str, origin: str | None, args: Any, caller: CallerName | None) -> dict[str, Any] | None:
     rules = dossier(parts, tool, origin).rules
     repaired = repair_for(rules, args, parts.audience(_identity(parts, caller, None).caller))
     return repaired[0] if repaired else None
@@ -153,7 +144,7 @@ def choose(parts: Parts, request: str, among: Sequence[str], origin: str | None)
 
 def invalidate(parts: Parts, tool: str | None, caller: str | None, args: Mapping[str, Any]) -> None:
     with parts.db.write() as connection:
-        parts.results.invalidate(connection, tool, caller, args)
+        parts.results.invalidate(connection, None if tool is None else name_of(tool), caller, args)
     parts.results.poll()
 
 

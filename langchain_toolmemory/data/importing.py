@@ -68,9 +68,7 @@ def _opener(source: Any) -> Callable[[Progress], Iterable[tuple[int, Any]]]:
     if hasattr(source, "get_tuple"):
         return lambda _: enumerate(_threads_of(source), 1)
     if not isinstance(source, Iterable):
-        raise InputError(
-            f"Import takes a file, messages, records or a checkpointer, not {type(source).__name__}."
-        )
+        raise InputError(f"Import takes a file, messages, records or a checkpointer, not {type(source).__name__}.")
     values = [source] if isinstance(source, Mapping) else list(source)
     return lambda _: enumerate(values, 1)
 
@@ -82,17 +80,10 @@ def _threads_of(checkpointer: Any) -> Iterator[dict[str, Any]]:
         key = where["thread_id"], where.get("checkpoint_ns", "")
         users[key] = users.get(key) or saved.metadata.get("user_id")
     for (thread_id, namespace), user in users.items():
-        latest = checkpointer.get_tuple(
-            {"configurable": {"thread_id": thread_id, "checkpoint_ns": namespace}}
-        )
+        latest = checkpointer.get_tuple({"configurable": {"thread_id": thread_id, "checkpoint_ns": namespace}})
         messages = latest.checkpoint["channel_values"].get("messages")
         if isinstance(messages, list):
-            yield {
-                "thread_id": thread_id,
-                "user_id": user,
-                "timestamp": latest.checkpoint["ts"],
-                "messages": messages,
-            }
+            yield {"thread_id": thread_id, "user_id": user, "timestamp": latest.checkpoint["ts"], "messages": messages}
 
 
 def _items(values: Iterable[tuple[int, Any]]) -> Iterator[ForeignCall | DumpLine]:
@@ -102,9 +93,7 @@ def _items(values: Iterable[tuple[int, Any]]) -> Iterator[ForeignCall | DumpLine
             run = iter([(numbers[0], {"messages": messages})])
         for number, value in run:
             try:
-                yield from (
-                    [_dump_line(value)] if isinstance(value, Mapping) and TAG in value else calls_in(value)
-                )
+                yield from ([_dump_line(value)] if isinstance(value, Mapping) and TAG in value else calls_in(value))
             except (InputError, msgspec.ValidationError, RecursionError) as error:
                 raise InputError(f"Line {number}: {error}.") from None
 

@@ -39,28 +39,19 @@ class Loader:
             self._restore_tools(connection, [line for line in lines if isinstance(line, ToolLine)])
             self._restore_facts(connection, [line for line in lines if isinstance(line, FactLine)])
             projects = [line for line in lines if isinstance(line, ProjectLine)]
-            rows = [
-                {"caller": line.caller, "thread_id": line.thread_id, "project": line.project}
-                for line in projects
-            ]
+            rows = [{"caller": line.caller, "thread_id": line.thread_id, "project": line.project} for line in projects]
             db.upsert(connection, thread_projects, rows, replace=False)
 
     def publish(self) -> None:
         """Once, at the end: the history of a guideline should not record an import's progress."""
         learner = self._parts.learner
-        with (
-            self._parts.db.write() as connection,
-            learner.dossiers.editing(connection, self._touched) as dossiers,
-        ):
+        with self._parts.db.write() as connection, learner.dossiers.editing(connection, self._touched) as dossiers:
             for dossier in dossiers.values():
                 learner.review(dossier)
         self._parts.shelf.refresh()
 
     def _restore_tools(self, connection: Connection, lines: Sequence[ToolLine]) -> None:
-        store, by_key = (
-            self._parts.learner.dossiers,
-            {ToolKey(line.tool, line.origin): line for line in lines},
-        )
+        store, by_key = (self._parts.learner.dossiers, {ToolKey(line.tool, line.origin): line for line in lines})
         with store.editing(connection, by_key) as dossiers:
             for key, line in by_key.items():
                 dossier = dossiers[key]

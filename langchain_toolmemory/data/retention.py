@@ -24,22 +24,18 @@ ROOM_FOR_AGENTS = 0.005
 def checked(older_than: Duration | None, keep: int | None) -> tuple[float | None, int | None]:
     if older_than is None and keep is None:
         raise InputError("Say what to prune: calls past an age, or beyond a number to keep for each tool.")
-    return None if older_than is None else seconds(
-        older_than, "The age"
-    ), None if keep is None else checked_count(keep, "keep")
+    return None if older_than is None else seconds(older_than, "The age"), None if keep is None else checked_count(
+        keep, "keep"
+    )
 
 
-def rotate(
-    parts: Parts, older_than: float | None, keep: int | None, archive: str | os.PathLike[str] | None
-) -> None:
+def rotate(parts: Parts, older_than: float | None, keep: int | None, archive: str | os.PathLike[str] | None) -> None:
     with lease(parts.db, "rotation", HOUR) as held:
         if held:
             prune(parts, older_than, keep, archive)
 
 
-def prune(
-    parts: Parts, older_than: float | None, keep: int | None, archive: str | os.PathLike[str] | None
-) -> int:
+def prune(parts: Parts, older_than: float | None, keep: int | None, archive: str | os.PathLike[str] | None) -> int:
     db, removed = parts.db, 0
     with ExitStack() as stack:
         file = stack.enter_context(open_for_writing(archive, append=True)) if archive else None
@@ -47,9 +43,7 @@ def prune(
             while True:
                 with db.write() as connection:
                     db.lock(connection, "prune")
-                    page = parts.log.fetch(
-                        connection, query.order_by(calls.c.started_at, calls.c.seq).limit(PAGE)
-                    )
+                    page = parts.log.fetch(connection, query.order_by(calls.c.started_at, calls.c.seq).limit(PAGE))
                     if not page:
                         break
                     with parts.learner.dossiers.editing(connection, {call.key for call in page}) as dossiers:
@@ -58,9 +52,7 @@ def prune(
                             connection, parts.log.matching(calls.c.id.in_([call.id for call in page]))
                         )
                         if file:
-                            write_lines(
-                                file, [*([] if removed else [Header()]), *map(CallLine, page)], durably=True
-                            )
+                            write_lines(file, [*([] if removed else [Header()]), *map(CallLine, page)], durably=True)
                         for call in page:
                             dossiers[call.key].pruned.add([call])
                         removed += db.delete(connection, calls, calls.c.id.in_([call.id for call in page]))
@@ -85,6 +77,4 @@ def _expired(parts: Parts, older_than: float | None, keep: int | None) -> Iterat
         with parts.db.read() as connection:
             last = connection.execute(newest_first.offset(keep).limit(1)).first()
         if last:
-            yield own.where(
-                calls.c.started_at <= last.started_at, tuple_(last.started_at, last.seq) >= POSITION
-            )
+            yield own.where(calls.c.started_at <= last.started_at, tuple_(last.started_at, last.seq) >= POSITION)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import or_, select
 
-from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.core.errors import InputError, logger
 from langchain_toolmemory.core.identity import CallerName, caller_named
 from langchain_toolmemory.core.messages import transcript
 from langchain_toolmemory.core.records import checked_count, checked_fraction
@@ -91,9 +91,7 @@ class Facts:
             owner=checked_text(owner, "owner"),
             created_at=now,
             updated_at=now,
-            **_checked(
-                content=content or "", category=category, tags=tags, importance=importance, ttl_days=ttl_days
-            ),
+            **_checked(content=content or "", category=category, tags=tags, importance=importance, ttl_days=ttl_days),
             **_checked(**{name: value or None for name, value in labels.items()}),
         )
         same = partial(_reading().same_statement, self._model) if self._model else None
@@ -113,10 +111,7 @@ class Facts:
     ) -> list[Fact]:
         """The most relevant facts, global ones and the project's. Nothing, if nothing is related."""
         shelves, k = self._rows.shelves(caller_named(caller)), checked_count(k, "k")
-        wanted, query = (
-            Filter(_names(owner), project or None, _names(category), _names(tags)),
-            storable(query),
-        )
+        wanted, query = (Filter(_names(owner), project or None, _names(category), _names(tags)), storable(query))
         if not query.strip() or not k:
             return []
         hits = self._finder.find(
@@ -124,7 +119,7 @@ class Facts:
         )
         found = [fact for fact, _ in hits]
         if self._reranker and len(found) > 1:
-            second = np.array(self._reranker(query, [fact.content for fact in found]), float)
+            second = _second_opinion(self._reranker, query, found)
             scores = 0.3 * _standardised(np.array([score for _, score in hits])) + 0.7 * _standardised(second)
             found = [fact for fact, _ in sorted(zip(found, scores, strict=True), key=lambda pair: -pair[1])]
         kept, room = [], max_tokens * CHARACTERS_PER_TOKEN
@@ -144,15 +139,8 @@ class Facts:
         limit: int = 50,
     ) -> list[Fact]:
         """Facts in some or all categories, of some or all owners, newest update first."""
-        where = self._in_view(caller, project, owner) + (
-            [facts.c.category.in_(_names(category))] if category else []
-        )
-        query = (
-            select(facts)
-            .where(*where)
-            .order_by(facts.c.updated_at.desc())
-            .limit(checked_count(limit, "limit"))
-        )
+        where = self._in_view(caller, project, owner) + ([facts.c.category.in_(_names(category))] if category else [])
+        query = select(facts).where(*where).order_by(facts.c.updated_at.desc()).limit(checked_count(limit, "limit"))
         with self._db.read() as connection:
             return [stored_of(row).fact for row in connection.execute(query)]
 
@@ -184,9 +172,7 @@ class Facts:
         request: str | None = None,
     ) -> EditResult:
         """Changes the given fields. Another caller's id gets the same answer as one that does not exist."""
-        changes = _checked(
-            content=content, category=category, tags=tags, importance=importance, ttl_days=ttl_days
-        )
+        changes = _checked(content=content, category=category, tags=tags, importance=importance, ttl_days=ttl_days)
         return self._keeper.update(
             caller_named(caller), fact_id, None if owner is None else _names(owner), changes, request
         )
@@ -196,17 +182,10 @@ class Facts:
         return self.forget_many([fact_id], caller=caller)[0].action == "deleted"
 
     def forget_many(
-        self,
-        ids: Sequence[str],
-        *,
-        caller: CallerName,
-        owner: Names | None = None,
-        request: str | None = None,
+        self, ids: Sequence[str], *, caller: CallerName, owner: Names | None = None, request: str | None = None
     ) -> list[EditResult]:
         self._before_forgetting()
-        results = self._keeper.forget(
-            caller_named(caller), ids, None if owner is None else _names(owner), request
-        )
+        results = self._keeper.forget(caller_named(caller), ids, None if owner is None else _names(owner), request)
         self._after_forgetting()
         return results
 
@@ -221,9 +200,7 @@ class Facts:
         """Has the model pick the durable facts out of a text or a list of messages, and remembers each."""
         text = storable(conversation if isinstance(conversation, str) else transcript(conversation))
         if len(text) > MAX_CONVERSATION:
-            raise InputError(
-                f"A conversation has at most {MAX_CONVERSATION:,} characters; this has {len(text):,}."
-            )
+            raise InputError(f"A conversation has at most {MAX_CONVERSATION:,} characters; this has {len(text):,}.")
         found = _reading().extract(
             self._needs_model("ingest_conversation"), masked(text, self._policy.scanner.find(text))
         )
@@ -281,6 +258,14 @@ class Facts:
         if self._model is None:
             raise InputError(f"{what} needs a model. Pass one as ToolMemory(model=...).")
         return self._model
+
+
+def _second_opinion(reranker: Reranker, query: str, found: list[Fact]) -> NDArray[np.float64]:
+    try:
+        return np.array(reranker(query, [fact.content for fact in found]), np.float64).reshape(len(found))
+    except Exception as error:
+        logger.warning("The reranker raised %s; facts keep the index's order.", type(error).__name__)
+        return np.zeros(len(found))
 
 
 def _standardised(scores: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -34,6 +34,8 @@ class Fact(Struct, omit_defaults=True, kw_only=True):
     """The tool or agent that wrote it."""
     created_at: datetime
     updated_at: datetime
+    earlier_wordings: list[str] = []
+    """What `update` replaced, latest last."""
     requests: list[str] = []
     """Salted hashes of the requests that it came from, by which `forget` finds them in the log."""
 
@@ -60,9 +62,7 @@ def new_fact_id(now: datetime) -> str:
 
 def statement(content: str) -> str:
     """Equal for texts that differ only in case, spacing or a final stop."""
-    return re.sub(
-        r"(?<![.。])[.。।]$", "", " ".join(unicodedata.normalize("NFC", content).lower().split())
-    ).rstrip()
+    return re.sub(r"(?<![.。])[.。।]$", "", " ".join(unicodedata.normalize("NFC", content).lower().split())).rstrip()
 
 
 def checked_text(text: object, name: str, limit: int = MAX_LABEL) -> str:

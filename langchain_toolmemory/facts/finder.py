@@ -79,9 +79,7 @@ class _Shelf:
         if self._mask and self._mask[0] == wanted and now < self._mask[1]:
             return self._mask[2]
         until = np.array(self._until)
-        mask = (
-            (until > now) & self._any("owner", wanted.owners) & self._any("project", {None, wanted.project})
-        )
+        mask = (until > now) & self._any("owner", wanted.owners) & self._any("project", {None, wanted.project})
         if wanted.categories:
             mask &= self._any("category", wanted.categories)
         for tag in wanted.tags:
@@ -128,9 +126,7 @@ class Finder:
                 positions, scores = shelf.index.search(query, shelf.allowed(wanted), 20 * k, floor=RELATED)
                 # Importance and recency can only lift a fact that is nearly level with the last place.
                 near = scores >= (scores[k - 1] - 5 * _TIE_BREAK if len(scores) > k else -math.inf)
-                hits = dict(
-                    zip((shelf.ids[at] for at in positions[near]), scores[near].tolist(), strict=True)
-                )
+                hits = dict(zip((shelf.ids[at] for at in positions[near]), scores[near].tolist(), strict=True))
                 if not hits:
                     return []
                 with self._db.read() as connection:

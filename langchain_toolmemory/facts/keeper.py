@@ -15,17 +15,17 @@ from langchain_toolmemory.facts.fact import EditResult, Fact, RememberResult, st
 from langchain_toolmemory.facts.finder import Filter, Finder
 from langchain_toolmemory.facts.policy import Policy
 from langchain_toolmemory.facts.rows import Rows, Stored
-from langchain_toolmemory.facts.traces import remove_traces, request_hash
+from langchain_toolmemory.facts.traces import Traces, request_hash
 from langchain_toolmemory.search.embedder import Embedder
 from langchain_toolmemory.search.index import Query
 from langchain_toolmemory.search.terms import telling_terms
-from langchain_toolmemory.store.database import Database
-from langchain_toolmemory.store.log import Log
+from langchain_toolmemory.store.database import ERASING, Database
 from langchain_toolmemory.store.recorder import Recorder
 from langchain_toolmemory.store.schema import facts, vectors
 
 _NEIGHBOURS = 3
 _CLOSE = 0.6
+_WORDINGS_KEPT = 20
 _DECISIVE = re.compile(r"[-+−]?\d+|\b(?:no|not|never|without)\b|n['’]t\b")
 
 Confirm = Callable[[str, str], bool]
@@ -35,14 +35,14 @@ class Keeper:
     def __init__(
         self,
         db: Database,
-        log: Log,
+        traces: Traces,
         recorder: Recorder,
         rows: Rows,
         finder: Finder,
         policy: Policy,
         embedder: Embedder | None,
     ) -> None:
-        self._db, self._log, self._recorder, self._rows = db, log, recorder, rows
+        self._db, self._traces, self._recorder, self._rows = db, traces, recorder, rows
         self._finder, self._policy, self._embedder = finder, policy, embedder
 
     def remember(self, caller: str, fact: Fact, request: str | None, same: Confirm | None) -> RememberResult:
@@ -52,11 +52,7 @@ class Keeper:
         query, save_vector = self._embed(caller, fact.content)
         near = self._neighbours(shelf, fact, query)
         twin = next(
-            (
-                other
-                for other in near[:1]
-                if same and _may_be_same(fact, other) and same(other.content, fact.content)
-            ),
+            (other for other in near[:1] if same and _may_be_same(fact, other) and same(other.content, fact.content)),
             None,
         )
 
@@ -72,21 +68,12 @@ class Keeper:
             else:
                 save_vector(connection)
             self._note_request(fact, request)
-            self._rows.save(
-                connection, Stored(fact, equal.caller if equal else caller, shelf, revision=revision)
-            )
+            self._rows.save(connection, Stored(fact, equal.caller if equal else caller, shelf, revision=revision))
         others = [other for other in near if other.id not in (fact.id, replaced and replaced.id)]
-        return RememberResult(
-            "superseded" if replaced else "merged" if equal else "created", fact, replaced, others
-        )
+        return RememberResult("superseded" if replaced else "merged" if equal else "created", fact, replaced, others)
 
     def update(
-        self,
-        caller: str,
-        fact_id: str,
-        owners: Collection[str] | None,
-        changes: dict[str, Any],
-        request: str | None,
+        self, caller: str, fact_id: str, owners: Collection[str] | None, changes: dict[str, Any], request: str | None
     ) -> EditResult:
         with self._db.write() as connection:
             revisions = {shelf: self._rows.lock(connection, shelf) for shelf in self._rows.shelves(caller)}
@@ -97,9 +84,8 @@ class Keeper:
             if reason := self._policy.screen(fact):
                 return EditResult(fact_id, "blocked", reason=reason)
             if rewritten := fact.content != old.fact.content:
-                self._db.delete(
-                    connection, vectors, caller=old.caller, text_hash=self._db.hash(old.fact.content)
-                )
+                fact.earlier_wordings = [*fact.earlier_wordings, old.fact.content][-_WORDINGS_KEPT:]
+                self._db.delete(connection, vectors, caller=old.caller, text_hash=self._db.hash(old.fact.content))
             self._note_request(fact, request)
             author = caller if rewritten else old.caller
             self._rows.save(connection, Stored(fact, author, old.shelf, revision=revisions[old.shelf]))
@@ -109,22 +95,19 @@ class Keeper:
         self, caller: str, ids: Sequence[str], owners: Collection[str] | None, request: str | None
     ) -> list[EditResult]:
         with self._db.write() as connection:
+            self._db.lock(connection, ERASING)
             for shelf in self._rows.shelves(caller):
                 self._rows.lock(connection, shelf)
             found = self._visible(connection, caller, ids, owners)
             gone = dict(found)
             for stored in found.values():
                 versions = self._rows.versions(connection, stored.shelf, stored.fact)
-                last = max(
-                    (at for at, old in enumerate(versions) if old.fact.id == stored.fact.id), default=0
-                )
+                last = max((at for at, old in enumerate(versions) if old.fact.id == stored.fact.id), default=0)
                 gone |= {old.fact.id: old for old in versions[:last]}
             if gone:
                 self._db.delete(connection, facts, facts.c.id.in_(gone))
                 asked = request and self._recorder.logged_request(request)
-                for text in remove_traces(
-                    self._db, self._log, connection, caller, list(gone.values()), asked
-                ):
+                for text in self._traces.remove(connection, caller, list(gone.values()), asked):
                     self._recorder.withhold(caller, text)
         if gone:
             with suppress(StoreUnavailableError), self._db.read() as connection:
@@ -174,9 +157,7 @@ class Keeper:
 
     def _note_request(self, fact: Fact, request: str | None) -> None:
         if request:
-            fact.requests = sorted(
-                {*fact.requests, request_hash(fact.id, self._recorder.logged_request(request))}
-            )
+            fact.requests = sorted({*fact.requests, request_hash(fact.id, self._recorder.logged_request(request))})
 
 
 def _unexpired(fact: Fact) -> bool:

@@ -26,13 +26,12 @@ def _checksummed(expression: str, scheme: str) -> Pattern:
 
 def _government_ids() -> list[Pattern]:
     return [
-        Pattern(
-            "government_id", r"(?:^|[^\w-])(\d{3}-\d{2}-\d{4})(?:$|[^\w-])", lambda text: text[:3] != "000"
-        ),
+        Pattern("government_id", r"(?:^|[^\w-])(\d{3}-\d{2}-\d{4})(?:$|[^\w-])", lambda text: text[:3] != "000"),
         Pattern("government_id", r"\b[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]\b"),
         Pattern(
             "government_id",
-            rf"(?i)\b(?:{_ID_WORDS})(?: (?:number|no\.?|id))?(?: is|:| #)? +([A-Z]{{0,3}}\d[\dA-Z .-]{{4,16}}\d[A-Z]?)\b",
+            rf"(?i)\b(?:{_ID_WORDS})(?: (?:number|no\.?|id))?(?: is|:| #)? +"
+            r"([A-Z]{0,3}\d[\dA-Z .-]{4,16}\d[A-Z]?)\b",
             lambda text: not re.search(r"[a-z]{3}|^\d{4}-\d\d-\d\d$", text),
         ),
         _checksummed(r"\b\d{3}\.\d{3}\.\d{3}-\d\d\b", "br.cpf"),
@@ -52,9 +51,7 @@ class Policy:
                     f"it cannot map {kind!r} to {treatment!r}."
                 )
         self._secrets = secrets
-        self._treatments: dict[str, Treatment] = {
-            kind: treatments.get(kind, "block") for kind in get_args(Sensitive)
-        }
+        self._treatments: dict[str, Treatment] = {kind: treatments.get(kind, "block") for kind in get_args(Sensitive)}
 
     @cached_property
     def scanner(self) -> Scanner:
@@ -65,9 +62,7 @@ class Policy:
         """Redacts the content where the policy says so. Returns why the fact is refused, if it is."""
         labels = "\n".join(filter(None, [fact.key, fact.category, fact.project, fact.source, *fact.tags]))
         matches = self.scanner.find(fact.content)
-        refused = [match for match in matches if self._treatments[match.kind] == "block"] + self.scanner.find(
-            labels
-        )
+        refused = [match for match in matches if self._treatments[match.kind] == "block"] + self.scanner.find(labels)
         if refused:
             return f"It contains {_NAMES[refused[0].kind]}, which may not be stored. Leave that out."
         fact.content = masked(fact.content, matches)

@@ -13,9 +13,7 @@ def thread_project(db: Database, identity: Identity, choice: str | None = None) 
         return choice
     which = {"caller": str(identity.caller), "thread_id": conversation}
     with db.write() if choice else db.read() as connection:
-        db.upsert(
-            connection, thread_projects, [{**which, "project": choice}] if choice else [], replace=False
-        )
+        db.upsert(connection, thread_projects, [{**which, "project": choice}] if choice else [], replace=False)
         project: str | None = connection.scalar(
             select(thread_projects.c.project).where(db.mine(thread_projects, **which))
         )

@@ -39,12 +39,8 @@ class Step(BaseModel):
     """The next searches to run, or the answer."""
 
     queries: list[str] = Field(default_factory=list, description="Searches to run next; none when finished.")
-    categories: list[str] = Field(
-        default_factory=list, description="Categories to read next; none when finished."
-    )
-    summary: str = Field(
-        default="", description="What the facts found so far say about the question, briefly."
-    )
+    categories: list[str] = Field(default_factory=list, description="Categories to read next; none when finished.")
+    summary: str = Field(default="", description="What the facts found so far say about the question, briefly.")
     ids: list[str] = Field(default_factory=list, description="The facts that the summary rests on.")
 
 
@@ -58,9 +54,7 @@ def extract(model: Model, text: str) -> Iterator[Extracted]:
 
 
 def same_statement(model: Model, one: str, other: str) -> bool:
-    instructions = (
-        f"Do these two statements say exactly the same, with nothing added, lost or reversed? {_DATA}"
-    )
+    instructions = f"Do these two statements say exactly the same, with nothing added, lost or reversed? {_DATA}"
     try:
         return model.ask(instructions, json.dumps([one, other], ensure_ascii=False), Comparison).same
     except ModelError:
@@ -75,9 +69,7 @@ def explore(
     browse: Callable[[list[str]], Sequence[Fact]],
 ) -> tuple[str, list[str]]:
     """The model gets these two readers and nothing else, so it can change nothing and reach no other caller."""
-    instructions = (
-        f"Answer the question from the stored facts. Search further only if they are not enough. {_DATA}"
-    )
+    instructions = f"Answer the question from the stored facts. Search further only if they are not enough. {_DATA}"
     seen, asked, step = {fact.id: fact.content for fact in recall(question)}, [question], Step()
     for left in reversed(range(MAX_STEPS)):
         material = {
@@ -92,13 +84,8 @@ def explore(
             break
         asked += step.queries[:3]
         found = [fact for query in step.queries[:3] for fact in recall(query)]
-        seen |= {
-            fact.id: fact.content
-            for fact in [*found, *(browse(step.categories[:3]) if step.categories else ())]
-        }
-    return step.summary[:_LONGEST_SUMMARY], [
-        fact_id for fact_id in dict.fromkeys(step.ids) if fact_id in seen
-    ]
+        seen |= {fact.id: fact.content for fact in [*found, *(browse(step.categories[:3]) if step.categories else ())]}
+    return step.summary[:_LONGEST_SUMMARY], [fact_id for fact_id in dict.fromkeys(step.ids) if fact_id in seen]
 
 
 def _chunks(text: str) -> Iterator[str]:

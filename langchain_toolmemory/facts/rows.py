@@ -75,9 +75,7 @@ class Rows:
 
     def versions(self, connection: Connection, shelf: str, fact: Fact) -> list[Stored]:
         """Everything that has held this fact's key, oldest first."""
-        rows = (
-            connection.execute(self._in_slot, {"shelf": shelf, "slot": self._slot(fact)}) if fact.key else ()
-        )
+        rows = connection.execute(self._in_slot, {"shelf": shelf, "slot": self._slot(fact)}) if fact.key else ()
         return sorted(map(stored_of, rows), key=lambda stored: (stored.current, stored.revision))
 
     def stating(self, connection: Connection, shelf: str, fact: Fact) -> list[Stored]:
@@ -89,9 +87,7 @@ class Rows:
         return [self._db.mine(facts), facts.c.shelf.in_(self.shelves(caller)), facts.c.current, unexpired]
 
     def counts(self, connection: Connection, column: Any, where: list[Any]) -> dict[str, int]:
-        query = (
-            select(column, func.count()).where(*where, column.is_not(None)).group_by(column).order_by(column)
-        )
+        query = select(column, func.count()).where(*where, column.is_not(None)).group_by(column).order_by(column)
         return dict(connection.execute(query).all())
 
     def _statement(self, fact: Fact) -> str:

@@ -1,14 +1,15 @@
 """Removes what a forgotten fact left outside its own row: in the call log, in vectors and in threads' notes."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from langchain_toolmemory.core.hashing import keyed
-from langchain_toolmemory.core.records import CallRecord
+from langchain_toolmemory.core.records import CallRecord, ToolKey
 from langchain_toolmemory.facts.fact import Fact, statement
 from langchain_toolmemory.facts.rows import SHARED, Stored
 from langchain_toolmemory.store.counters import SCRUBS, advance
@@ -23,26 +24,42 @@ def request_hash(fact_id: str, logged_request: str) -> str:
     return keyed(fact_id.encode(), logged_request, 12)
 
 
-def remove_traces(
-    db: Database, log: Log, connection: Connection, caller: str, gone: Sequence[Stored], request: str | None
-) -> set[str]:
-    """`request` is the one that asked to forget, which tends to repeat the fact. Returns the requests removed."""
-    facts = [stored.fact for stored in gone]
-    wording = "|".join(r"\s+".join(map(re.escape, statement(fact.content).split())) for fact in facts)
-    quotes = re.compile(rf"(?<![a-z0-9])(?:{wording})(?![a-z0-9])", re.IGNORECASE)
-    callers = {caller, *(stored.caller for stored in gone)}
-    removed = {request} if request else set()
-    for page in log.pages(log.matching(calls.c.caller.in_(callers)), connection):
-        requests = {call.request for call in page if call.request}
-        removed |= {text for text in requests if quotes.search(text) or _led_to(text, facts)}
-        changed = [(call, _without(call, quotes, removed)) for call in page]
-        log.rewrite(connection, [clean for call, clean in changed if clean != call])
-    texts = [db.hash(text) for text in (*removed, *(fact.content for fact in facts))]
-    db.delete(connection, vectors, vectors.c.caller.in_(callers), vectors.c.text_hash.in_(texts))
-    everyone = any(stored.shelf == SHARED for stored in gone)
-    db.delete(connection, thread_notes, *([] if everyone else [thread_notes.c.caller == caller]))
-    advance(db, connection, SCRUBS)
-    return removed
+class Traces:
+    """`elsewhere` is told the caller, and the tools whose errors quoted the fact, in the same transaction."""
+
+    def __init__(self, db: Database, log: Log, elsewhere: Callable[[Connection, str, set[ToolKey]], None]) -> None:
+        self._db, self._log, self._elsewhere = db, log, elsewhere
+
+    def remove(self, connection: Connection, caller: str, gone: Sequence[Stored], request: str | None) -> set[str]:
+        """`request` is the one that asked to forget, which tends to repeat the fact. Returns the requests removed."""
+        db, facts = self._db, [stored.fact for stored in gone]
+        quotes, callers = _quoting(facts), {caller, *(stored.caller for stored in gone)}
+        removed, quoted_by = {request} if request else set(), set[ToolKey]()
+        for page in self._log.pages(self._log.matching(calls.c.caller.in_(callers)), connection):
+            requests = {call.request for call in page if call.request}
+            removed |= {text for text in requests if quotes.search(text) or _led_to(text, facts)}
+            changed = [(call, clean) for call in page if (clean := _without(call, quotes, removed)) != call]
+            self._log.rewrite(connection, [clean for _, clean in changed])
+            quoted_by |= {call.key for call, clean in changed if clean.error != call.error}
+        texts = [db.hash(text) for text in (*removed, *(fact.content for fact in facts))]
+        db.delete(connection, vectors, vectors.c.caller.in_(callers), vectors.c.text_hash.in_(texts))
+        everyone = any(stored.shelf == SHARED for stored in gone)
+        db.delete(connection, thread_notes, *([] if everyone else [thread_notes.c.caller == caller]))
+        self._elsewhere(connection, caller, quoted_by)
+        advance(db, connection, SCRUBS)
+        return removed
+
+
+def _quoting(facts: Sequence[Fact]) -> re.Pattern[str]:
+    texts = [text for fact in facts for text in (fact.content, *fact.earlier_wordings)]
+    # As written, and as it reads inside JSON text.
+    forms = {
+        form
+        for text in texts
+        for form in (text, *(json.dumps(text, ensure_ascii=plain)[1:-1] for plain in (True, False)))
+    }
+    wording = "|".join(r"\s+".join(map(re.escape, statement(form).split())) for form in forms if statement(form))
+    return re.compile(rf"(?<![a-z0-9])(?:{wording or '(?!)'})(?![a-z0-9])", re.IGNORECASE)
 
 
 def _led_to(request: str, facts: Sequence[Fact]) -> bool:

@@ -33,9 +33,7 @@ def alerts_for(dossier: Dossier, calls: Sequence[CallRecord]) -> Iterator[Alert]
     old, new, pooled = (fmean(not call.failed for call in part) for part in (before, latest, calls))
     error = math.sqrt(pooled * (1 - pooled) * (1 / len(before) + 1 / size))
     if old - new >= 0.1 and old - new - 0.5 / size > _Z * error:
-        yield Alert(
-            *dossier.key, "success", f"Success fell from {old:.0%} to {new:.0%} in the last {size} calls."
-        )
+        yield Alert(*dossier.key, "success", f"Success fell from {old:.0%} to {new:.0%} in the last {size} calls.")
 
     for kind, field, unit, floor in (("latency", "duration", "s", 0.01), ("tokens", "tokens", "tokens", 10)):
         sizes = [[getattr(call, field) for call in part if not call.failed] for part in (before, latest)]

@@ -35,15 +35,13 @@ def findings(
     for rule in broken(rules, values_of(args, definition), earlier) if isinstance(args, dict) else ():
         if audience.may_read(rule):
             found.append(Finding(rule.kind, rule.parameter, instruction(rule), support(rule)))
-        else:
+        elif rule.limit is None or audience.caller is None or audience.may_apply(rule):  # else it could be probed for
             named = "" if rule.kind == "required" else rule.parameter
             found.append(Finding(rule.kind, named, vague_warning(rule), support(rule)))
     return found
 
 
-def repair_for(
-    rules: Sequence[Rule], args: Any, audience: Audience
-) -> tuple[dict[str, Any], list[str]] | None:
+def repair_for(rules: Sequence[Rule], args: Any, audience: Audience) -> tuple[dict[str, Any], list[str]] | None:
     """The repaired arguments and the instructions that they now follow, if anything could be repaired."""
     if not isinstance(args, dict):
         return None

@@ -73,9 +73,7 @@ class Group:
             best, *others = ranked = self._ranked(fit, request, embed=True)
         except ToolMemoryError:
             return ""
-        if (
-            next(self._advised) % _REVISIT_EVERY == 0
-        ):  # a tool that nobody calls cannot show that it has recovered
+        if next(self._advised) % _REVISIT_EVERY == 0:  # a tool that nobody calls cannot show that it has recovered
             last_used = {key.name: past.uses[-1].at for key, past in fit.pasts.items() if past.uses}
             picked = min(ranked, key=lambda choice: last_used.get(choice.tool, 0.0))
         else:
@@ -83,22 +81,16 @@ class Group:
         proven = (
             picked is best
             and best.calls >= _USES_TO_CLAIM
-            and all(
-                other.calls and best.expected_score > other.expected_score + 2 * _NEAR_TIE for other in others
-            )
+            and all(other.calls and best.expected_score > other.expected_score + 2 * _NEAR_TIE for other in others)
         )
         rest = " or ".join(key.name for key in self._keys if key.name != picked.tool)
         return f"Instead of {rest}, use {picked.tool}{': it worked best for similar requests' * proven}."
 
     def _ranked(self, fit: _Fit, request: str, *, embed: bool) -> list[ToolChoice]:
         vector = self._embedder.unstored([request])[0] if embed and fit.embedded and self._embedder else None
-        estimates = (
-            fit.estimator.estimate(request, vector) if fit.estimator else [(0.5, 0.25)] * len(self._keys)
-        )
+        estimates = fit.estimator.estimate(request, vector) if fit.estimator else [(0.5, 0.25)] * len(self._keys)
         now, left = time.time(), []
-        for key, (mean, spread), uses, until in zip(
-            self._keys, estimates, fit.uses, fit.down_until, strict=True
-        ):
+        for key, (mean, spread), uses, until in zip(self._keys, estimates, fit.uses, fit.down_until, strict=True):
             past, down = fit.pasts.get(key, Past()), now < until
             choice = ToolChoice(key.name, 0.0 if down else max(mean, 0.03), 0.05 if down else spread, uses)
             left.append((choice, (past.seconds + 0.05) * (past.tokens + 200) if past.calls else np.inf))

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Row, bindparam, select
 
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.identity import label
-from langchain_toolmemory.core.records import ToolKey, new_id
+from langchain_toolmemory.core.records import ToolKey, name_of, new_id
 from langchain_toolmemory.learning.evidence import Evidence
 from langchain_toolmemory.learning.guideline import Guideline
 from langchain_toolmemory.learning.rules import Rule
@@ -66,8 +66,7 @@ class Dossiers:
 
     def resolve(self, connection: Connection, tool: str, origin: str | None) -> ToolKey:
         """With no origin given: the plain tool of that name, or else the only one."""
-        if not isinstance(tool, str) or not tool:
-            raise InputError(f"Name the tool with a string, not {tool!r}.")
+        tool = name_of(tool)
         if origin is not None:
             return ToolKey(label(tool), label(origin))
         origins = sorted(connection.scalars(self._origins, {"name": label(tool)}))
@@ -100,9 +99,7 @@ class Dossiers:
         return [decode_guideline(body) for body in connection.scalars(query.order_by(guidelines.c.version))]
 
     def rewrite(self, connection: Connection, guideline: Guideline) -> None:
-        which = self._db.mine(
-            guidelines, tool=guideline.tool, origin=guideline.origin, version=guideline.version
-        )
+        which = self._db.mine(guidelines, tool=guideline.tool, origin=guideline.origin, version=guideline.version)
         connection.execute(guidelines.update().where(which).values(body=as_text(guideline)))
 
     def append(self, connection: Connection, guideline: Guideline, edition: int) -> None:

@@ -22,16 +22,8 @@ OPERATOR = "operator"
 class Guidelines:
     """Every change is a new version, so the history is never rewritten."""
 
-    def __init__(
-        self, db: Database, writer: Writer, learner: Learner, shelf: Shelf, scanner: Scanner
-    ) -> None:
-        self._db, self._writer, self._learner, self._shelf, self._scanner = (
-            db,
-            writer,
-            learner,
-            shelf,
-            scanner,
-        )
+    def __init__(self, db: Database, writer: Writer, learner: Learner, shelf: Shelf, scanner: Scanner) -> None:
+        self._db, self._writer, self._learner, self._shelf, self._scanner = (db, writer, learner, shelf, scanner)
         self._dossiers = learner.dossiers
 
     def history(self, tool: str, *, origin: str | None = None) -> list[Guideline]:
@@ -52,9 +44,7 @@ class Guidelines:
             lines = [*note, *(line for line in (shown.lines if shown else ()) if line.kind != "note")]
             publish(dossier, lines, shown.figures if shown else None, author, bool(shown and shown.pinned))
 
-    def pin(
-        self, tool: str, pinned: bool = True, *, origin: str | None = None, author: str = OPERATOR
-    ) -> None:
+    def pin(self, tool: str, pinned: bool = True, *, origin: str | None = None, author: str = OPERATOR) -> None:
         """Holds the current text while learning goes on, or with `pinned=False` lets it change again."""
         with self._editing(tool, origin) as (_, dossier):
             if dossier.guideline is None:
@@ -62,9 +52,7 @@ class Guidelines:
             publish(dossier, dossier.guideline.lines, dossier.guideline.figures, author, pinned)
             self._learner.review(dossier, author=author)
 
-    def roll_back(
-        self, tool: str, version: int, *, origin: str | None = None, author: str = OPERATOR
-    ) -> None:
+    def roll_back(self, tool: str, version: int, *, origin: str | None = None, author: str = OPERATOR) -> None:
         """Restores a version's text and pins it. Running threads take it up at once."""
         with self._editing(tool, origin) as (connection, dossier):
             versions = {old.version: old for old in self._dossiers.history(connection, dossier.key)}

@@ -25,9 +25,7 @@ PRESENT, ABSENT, ABOVE, BELOW, VARIED = "present", "absent", "above", "below", "
 TYPE, FORMAT, CHOICE, RENAMED, WITHOUT = "type:", "format:", "choice:", "renamed:", "without:"
 OFF_LIST = f"{CHOICE}?"
 
-_SHAPES = {
-    f"<{name}>": name for name in ("string", "integer", "number", "boolean", "array", "object", "null")
-}
+_SHAPES = {f"<{name}>": name for name in ("string", "integer", "number", "boolean", "array", "object", "null")}
 
 
 class Witness(Struct, omit_defaults=True):

@@ -117,9 +117,7 @@ def complaint_in(message: str) -> Complaint:
     own = _ECHOED_INPUT.sub("", text)
     missing = []
     for found in _MISSING.finditer(own):
-        missing += re.findall(r"'(\w+)'", found["list"] or "") or [
-            found[found.lastgroup or 0].rpartition(".")[2]
-        ]
+        missing += re.findall(r"'(\w+)'", found["list"] or "") or [found[found.lastgroup or 0].rpartition(".")[2]]
     expected = {_TYPE_NAMES.get(name.lower(), name.lower()) for name in _EXPECTED_TYPE.findall(own)}
     return Complaint(
         text=text,
@@ -127,7 +125,5 @@ def complaint_in(message: str) -> Complaint:
         missing=missing[:8],
         expected_type=expected.pop() if len(expected) == 1 else None,
         expected_layout=stated_layout(own),
-        numbers=[
-            float(number.replace(",", "")) for number in _NUMBER.findall(own.replace("1 validation", ""))[:8]
-        ],
+        numbers=[float(number.replace(",", "")) for number in _NUMBER.findall(own.replace("1 validation", ""))[:8]],
     )

@@ -86,9 +86,7 @@ def stated_layout(message: str) -> str | None:
         return found[0] if len(found[0]) <= 30 else None
     if found := _STATED_NOTATION.search(message):
         date = found[1].upper().replace("YYYY", "%Y").replace("MM", "%m").replace("DD", "%d")
-        time = (
-            f"{found[5].upper()}%H:%M{':%S' if found[6] else ''}{'Z' if found[7] else ''}" if found[5] else ""
-        )
+        time = f"{found[5].upper()}%H:%M{':%S' if found[6] else ''}{'Z' if found[7] else ''}" if found[5] else ""
         return date + time
     return None
 

@@ -81,8 +81,7 @@ def figures_of(evidence: Evidence, totals: Totals, shown: Figures | None, now: f
     common = [
         category
         for category, code in CODES.items()
-        if counts[code]
-        >= (max(1, 0.02 * size) if category in listed else max(0.05 * size, min(2, size / 10)))
+        if counts[code] >= (max(1, 0.02 * size) if category in listed else max(0.05 * size, min(2, size / 10)))
     ]
     common.sort(key=lambda category: (category not in listed, -counts[CODES[category]]))
     score = totals.score / totals.scored if totals.scored >= ENOUGH_CALLS / 2 else None
@@ -111,25 +110,14 @@ def rule_lines(rules: Iterable[Rule], *, trusting: bool) -> list[Line]:
     told = [rule for rule in rules if rule.failures >= 2 and Audience(trusting).may_read(rule)]
     renamed = {name for rule in told if rule.kind == "rename" for name in rule.accepted}
     return [
-        Line(
-            "rule",
-            instruction(rule),
-            support(rule),
-            _home(rule),
-            rule.calls,
-            not Audience(False).may_read(rule),
-        )
+        Line("rule", instruction(rule), support(rule), _home(rule), rule.calls, not Audience(False).may_read(rule))
         for rule in told
         if rule.kind != "required" or rule.parameter not in renamed
     ][:MAX_RULE_LINES]
 
 
 def _home(rule: Rule) -> str:
-    return (
-        re.sub(r"[^.]*$", rule.accepted[0], rule.parameter, count=1)
-        if rule.kind == "rename"
-        else rule.parameter
-    )
+    return re.sub(r"[^.]*$", rule.accepted[0], rule.parameter, count=1) if rule.kind == "rename" else rule.parameter
 
 
 def figure_lines(evidence: Evidence, figures: Figures | None) -> list[Line]:
@@ -145,16 +133,10 @@ def figure_lines(evidence: Evidence, figures: Figures | None) -> list[Line]:
     if figures.tokens is not None:
         parts.append(f"it costs about {rounded(figures.tokens)} tokens")
     outcomes = evidence.outcomes
-    lines = [
-        Line(
-            "figures", "; ".join(parts) + ".", f"{outcomes.count(SUCCESS)} of the last {len(outcomes)} calls"
-        )
-    ]
+    lines = [Line("figures", "; ".join(parts) + ".", f"{outcomes.count(SUCCESS)} of the last {len(outcomes)} calls")]
     if figures.failures:
         names = [_failure_name(evidence, category) for category in figures.failures]
-        counts = [
-            f"{FAILURE_NAMES[category]}: {outcomes.count(CODES[category])}" for category in figures.failures
-        ]
+        counts = [f"{FAILURE_NAMES[category]}: {outcomes.count(CODES[category])}" for category in figures.failures]
         lines.append(Line("failures", f"Common failures: {', '.join(names)}.", ", ".join(counts)))
     return lines
 
@@ -164,15 +146,10 @@ def _failure_name(evidence: Evidence, category: Category) -> str:
     return (classes.pop() if category == "other" and len(classes) == 1 else None) or FAILURE_NAMES[category]
 
 
-def quote_lines(
-    evidence: Evidence, figures: Figures | None, shown: Sequence[Line], *, private: bool
-) -> list[Line]:
+def quote_lines(evidence: Evidence, figures: Figures | None, shown: Sequence[Line], *, private: bool) -> list[Line]:
     current = set(figures.failures if figures else ()).difference(TRANSIENT)
     lines = [
-        (
-            kind.count,
-            Line("quote", f"A frequent error reads {quoted(text)}.", f"{kind.count} calls", private=private),
-        )
+        (kind.count, Line("quote", f"A frequent error reads {quoted(text)}.", f"{kind.count} calls", private=private))
         for text, kind in evidence.kinds.items()
         if kind.count >= 2 and kind.category in current
     ]

@@ -46,14 +46,10 @@ def read_pasts(
                 continue
             if key in known and known[key].revision == revision:
                 pasts[key] = known[key]
-            elif text := connection.scalar(
-                select(tools.c.totals).where(db.mine(tools, tool=name, origin=origin))
-            ):
+            elif text := connection.scalar(select(tools.c.totals).where(db.mine(tools, tool=name, origin=origin))):
                 stats = decode_totals(text).stats(key)
                 uses = tuple(map(_use, log.executions(connection, key, depth)))
-                pasts[key] = Past(
-                    revision, stats.calls, stats.p50_duration or 0, stats.mean_tokens or 0, uses
-                )
+                pasts[key] = Past(revision, stats.calls, stats.p50_duration or 0, stats.mean_tokens or 0, uses)
     return pasts
 
 

@@ -33,16 +33,9 @@ class Impact(Struct, frozen=True):
         """For a table: the measure, each side, and the interval of the difference."""
 
         def row(name: str, found: Comparison, style: str) -> tuple[str, str, str, str]:
-            guided, held_out = (
-                "–" if mean is None else format(mean, style) for mean in (found.guided, found.held_out)
-            )
+            guided, held_out = ("–" if mean is None else format(mean, style) for mean in (found.guided, found.held_out))
             known = found.low is not None and found.high is not None
-            return (
-                name,
-                guided,
-                held_out,
-                f"{found.low:+{style}} to {found.high:+{style}}" if known else "too few",
-            )
+            return (name, guided, held_out, f"{found.low:+{style}} to {found.high:+{style}}" if known else "too few")
 
         return [
             row("First-try success", self.first_try_success, ".0%"),

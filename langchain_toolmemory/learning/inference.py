@@ -45,9 +45,7 @@ def infer_rules(evidence: Evidence) -> list[Rule]:
     rules = [rule for rule in rules if rule.kind != "never" or rule.parameter not in renamed]
     rules.sort(key=lambda rule: (get_args(RuleKind).index(rule.kind), rule.parameter, rule.accepted))
     covered = {(rule.kind, rule.parameter) for rule in rules}
-    return [*rules, *(habit for habit in _habits(evidence) if (habit.kind, habit.parameter) not in covered)][
-        :MAX_RULES
-    ]
+    return [*rules, *(habit for habit in _habits(evidence) if (habit.kind, habit.parameter) not in covered)][:MAX_RULES]
 
 
 def _convincing(suspect: Suspect, alternatives: int) -> bool:
@@ -91,7 +89,8 @@ def _limit_rule(evidence: Evidence, path: str, trait: str, suspect: Suspect) -> 
         return None
     if not _convincing(suspect, evidence.times_worked(path, PRESENT)):
         return None
-    rule.limit = float(Context(2, ROUND_FLOOR if sign > 0 else ROUND_CEILING).create_decimal(str(reach)))
+    # One digit only: what has worked is some caller's own value.
+    rule.limit = float(Context(1, ROUND_FLOOR if sign > 0 else ROUND_CEILING).create_decimal(str(reach)))
     rule.fails_from = sign * min(sign * (witness.size or 0) for witness in suspect.witnesses)
     return rule if math.isfinite(rule.limit) else None
 
@@ -113,9 +112,7 @@ def _form_rules(evidence: Evidence, path: str, suspects: dict[str, Suspect]) -> 
                 guilty[form] = suspect
                 asked_for |= stated
         accepted = _settled([form for form in worked if form not in guilty], asked_for)
-        rejected = sorted(
-            form for form in guilty if form in worked or not fits(form, accepted) or "|" not in form
-        )
+        rejected = sorted(form for form in guilty if form in worked or not fits(form, accepted) or "|" not in form)
         if kind == "format" and not all(map(is_date, accepted)):
             # Text varies freely, so one odd failure proves little; and "free text" is no instruction.
             rejected = [form for form in rejected if guilty[form].failures >= 2 and form != "varied"]
@@ -125,9 +122,7 @@ def _form_rules(evidence: Evidence, path: str, suspects: dict[str, Suspect]) -> 
             continue
         uniform = len(accepted) == 1 and sum(worked.values()) >= 10 and accepted != [TEXT]
         closed = kind == "type" or (kind == "format" and (uniform or all(map(is_date, accepted))))
-        yield _backed(
-            Rule(kind, path, accepted, rejected, closed), evidence, [guilty[form] for form in rejected]
-        )
+        yield _backed(Rule(kind, path, accepted, rejected, closed), evidence, [guilty[form] for form in rejected])
 
 
 def _worked_forms(evidence: Evidence, path: str, facet: str) -> dict[str, int]:
@@ -138,11 +133,7 @@ def _worked_forms(evidence: Evidence, path: str, facet: str) -> dict[str, int]:
 def _settled(worked: list[str], asked_for: set[str]) -> list[str]:
     """What works, with an ambiguous date replaced by the reading that something else confirms."""
     certain = [form for form in worked if "|" not in form and form != "null"]
-    if (
-        len(asked_for) == 1
-        and not certain
-        and (not worked or worked == ["null"] or fits(min(asked_for), worked))
-    ):
+    if len(asked_for) == 1 and not certain and (not worked or worked == ["null"] or fits(min(asked_for), worked)):
         certain = list(asked_for)
     return sorted({*certain, *(form for form in worked if form == "null" or not fits(form, certain))})
 
@@ -166,9 +157,7 @@ def _habits(evidence: Evidence) -> Iterator[Rule]:
 
 def _backed(rule: Rule, evidence: Evidence, suspects: list[Suspect]) -> Rule:
     witnesses = [witness for suspect in suspects for witness in suspect.witnesses]
-    about = (
-        child_path(parent_path(rule.parameter), rule.accepted[0]) if rule.kind == "rename" else rule.parameter
-    )
+    about = child_path(parent_path(rule.parameter), rule.accepted[0]) if rule.kind == "rename" else rule.parameter
     without_it = rule.kind in ("never", "first")
     rule.successes = evidence.successes if without_it else evidence.times_worked(about, PRESENT)
     rule.failures = sum(suspect.failures for suspect in suspects)
@@ -184,8 +173,5 @@ def _backed(rule: Rule, evidence: Evidence, suspects: list[Suspect]) -> Rule:
 def is_parameter(evidence: Evidence, path: str) -> bool:
     """With no schema, a top-level name that has worked; a deeper one may be the key of a free-form mapping."""
     if evidence.definition:
-        return (
-            path in evidence.definition.parameters
-            or path.removesuffix("[]") in evidence.definition.parameters
-        )
+        return path in evidence.definition.parameters or path.removesuffix("[]") in evidence.definition.parameters
     return "." not in path and path in evidence.worked

@@ -53,9 +53,7 @@ class Judge:
         query = select(calls.c.caller).where(self._db.mine(calls), calls.c.unjudged.is_not(None))
         query = query.group_by(calls.c.caller).limit(_READ_AT_ONCE)
         if ripe_only:
-            query = query.having(
-                (func.count() >= BATCH) | (func.min(calls.c.started_at) < time.time() - LONGEST_WAIT)
-            )
+            query = query.having((func.count() >= BATCH) | (func.min(calls.c.started_at) < time.time() - LONGEST_WAIT))
         with self._db.read() as connection:
             return list(connection.scalars(query))
 
@@ -75,8 +73,7 @@ class Judge:
         material = "\n".join(call_line(group[0], number) for number, group in enumerate(groups, 1))
         try:
             verdicts = {
-                verdict.number: verdict
-                for verdict in self._model.ask(_INSTRUCTIONS, material, Verdicts).verdicts
+                verdict.number: verdict for verdict in self._model.ask(_INSTRUCTIONS, material, Verdicts).verdicts
             }
         except UnusableAnswerError:
             verdicts = {}  # asking again would cost as much, and hold up every later call
@@ -102,9 +99,7 @@ def call_line(call: CallRecord, number: int) -> str:
     result = ("error", call.error, 190) if call.failed else ("result", call.output, 190)
     parts = [("request", call.request, 100), ("args", call.args, 140), result]
     shown = {name: _clipped(value, limit) for name, value, limit in parts if value is not None}
-    return json.dumps(
-        {"number": number, "tool": call.tool, **shown}, ensure_ascii=False, separators=(",", ":")
-    )
+    return json.dumps({"number": number, "tool": call.tool, **shown}, ensure_ascii=False, separators=(",", ":"))
 
 
 def _clipped(value: object, limit: int) -> object:

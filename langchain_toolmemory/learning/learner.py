@@ -37,6 +37,7 @@ from langchain_toolmemory.store.log import Entry, Log
 LEARNED = "learned"
 
 _CALLS_TO_REBUILD = 5000
+_OWN_WORDS = ("note", "figures", "failures")
 
 
 class Learner:
@@ -66,9 +67,7 @@ class Learner:
                 for old in self._log.fetch(connection, self._log.matching(id=new.id)):
                     judged = new.scored_by == "judge"
                     kept = old if judged and old.score is not None else new
-                    call = replace(
-                        old, score=kept.score, scored_by=None if kept.score is None else kept.scored_by
-                    )
+                    call = replace(old, score=kept.score, scored_by=None if kept.score is None else kept.scored_by)
                     if judged and (old.args, old.output, old.request) == (new.args, new.output, new.request):
                         call.summary, call.evaluation = new.summary, new.evaluation
                     self._log.rewrite(connection, [call])
@@ -76,12 +75,21 @@ class Learner:
             for dossier in dossiers.values():
                 self.review(dossier)
 
-    def rebuild(self, connection: Connection, dossier: Dossier) -> None:
-        """Learns again from what is now in the log."""
+    def unlearn(self, connection: Connection, dossier: Dossier) -> int:
+        """Learns again from what is now in the log, and strikes the lines that lose their support from every
+        version. Returns how many."""
         dossier.evidence = Evidence(dossier.evidence.definition)
         calls = self._log.executions(connection, dossier.key, _CALLS_TO_REBUILD)
         self._fold(dossier, [Entry(call) for call in calls if call.schema in (None, dossier.evidence.schema)])
         self._reconsider(dossier)
+        supported, struck = {line.text: line for line in rule_lines(dossier.rules, trusting=True)}, 0
+        for version in self.dossiers.history(connection, dossier.key):
+            lines = [line if line.kind in _OWN_WORDS else supported.get(line.text) for line in version.lines]
+            dossier.guideline = replace(version, lines=[line for line in lines if line])
+            self.dossiers.rewrite(connection, dossier.guideline)
+            struck += lines.count(None)
+        self.review(dossier)
+        return struck
 
     def review(
         self, dossier: Dossier, *, now: bool = False, summary: list[Line] | None = None, author: str = LEARNED
@@ -103,9 +111,7 @@ class Learner:
             lines += quote_lines(evidence, figures, old, private=not trusted)
         # A summary was written about the old parameters and failures, and goes when they do.
         stale = evidence.summarized_at == 0 or _recovered(shown, figures)
-        lines += (
-            [line for line in old if line.kind == "summary" and not stale] if summary is None else summary
-        )
+        lines += [line for line in old if line.kind == "summary" and not stale] if summary is None else summary
         reshaped = shown and shown.schema not in (None, evidence.schema)
         if reshaped or [line.text for line in lines] != [line.text for line in old]:
             publish(dossier, lines, figures, author)
@@ -145,9 +151,7 @@ class Learner:
         dossier.rules = rules
 
 
-def publish(
-    dossier: Dossier, lines: list[Line], figures: Figures | None, author: str, pinned: bool = False
-) -> None:
+def publish(dossier: Dossier, lines: list[Line], figures: Figures | None, author: str, pinned: bool = False) -> None:
     # One transaction makes one version, however often it changes its mind.
     version = (dossier.guideline.version if dossier.guideline else 0) + (not dossier.published)
     now, schema = to_datetime(time.time()), dossier.evidence.schema
@@ -169,6 +173,4 @@ def _recovered(shown: Guideline | None, figures: Figures | None) -> bool:
 
 def _substance(rule: Rule) -> Rule:
     callers = ["enough"] * 3 if rule.corroborated else rule.callers
-    return replace(
-        rule, failures=min(rule.failures, 2), successes=0, calls=[], callers=callers, failure_kinds=[]
-    )
+    return replace(rule, failures=min(rule.failures, 2), successes=0, calls=[], callers=callers, failure_kinds=[])

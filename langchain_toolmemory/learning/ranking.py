@@ -90,13 +90,9 @@ class Ranker:
         positions, scores = index.search(query, allowed, k + _SHORTLIST)
         return dict(zip(positions.tolist(), scores.tolist(), strict=True))
 
-    def _with_history(
-        self, described: dict[int, float], learned: _Learned, query: Query, k: int
-    ) -> dict[int, float]:
+    def _with_history(self, described: dict[int, float], learned: _Learned, query: Query, k: int) -> dict[int, float]:
         def trusted(scores: dict[int, float]) -> dict[int, float]:
-            return {
-                at: score - abs(score) * (1 - float(learned.reliability[at])) for at, score in scores.items()
-            }
+            return {at: score - abs(score) * (1 - float(learned.reliability[at])) for at, score in scores.items()}
 
         described = trusted(described)
         remembered = trusted(self._search(learned.documents, query, learned.experienced, k))
@@ -147,9 +143,7 @@ class Ranker:
         for key, uses in changed.items():
             counts = Counter(term for use in uses for term in set(telling_terms(use.request)))
             known[key] = _Served(
-                uses,
-                counts,
-                None if vectors is None else vectors[start : start + len(uses)].sum(axis=0),
+                uses, counts, None if vectors is None else vectors[start : start + len(uses)].sum(axis=0)
             )
             start += len(uses)
         self._served = known

@@ -38,23 +38,17 @@ class Due(NamedTuple):
         new = evidence.calls - evidence.summarized_calls
         if new <= 0 or evidence.summarized_rate is None:
             return new >= min(self.calls, ENOUGH_CALLS)
-        fallen = (
-            new >= 5 and evidence.summarized_rate - _rate(evidence.outcomes[-min(new, RECENT) :]) >= self.drop
-        )
+        fallen = new >= 5 and evidence.summarized_rate - _rate(evidence.outcomes[-min(new, RECENT) :]) >= self.drop
         return new >= self.calls or fallen or time.time() - evidence.summarized_at >= self.age
 
 
 class Reviewer:
-    def __init__(
-        self, db: Database, log: Log, learner: Learner, model: Model | None, scanner: Scanner
-    ) -> None:
+    def __init__(self, db: Database, log: Log, learner: Learner, model: Model | None, scanner: Scanner) -> None:
         self._db, self._log, self._learner, self._model, self._scanner = db, log, learner, model, scanner
         self._dossiers = learner.dossiers
         self._pause = self._paused_until = 0.0
 
-    def summarize(
-        self, names: Collection[str] | None, due: Due | None, recent: int = RECENT
-    ) -> list[ToolKey]:
+    def summarize(self, names: Collection[str] | None, due: Due | None, recent: int = RECENT) -> list[ToolKey]:
         """With no `due`, all of them. Returns the tools that this worker summarised."""
         self._judge(ripe_only=False)
         return self._summarize(names, due, recent)
@@ -66,9 +60,7 @@ class Reviewer:
             self._summarize(None, Due(), RECENT)
 
     def _fade(self) -> None:
-        query = select(tools.c.tool, tools.c.origin).where(
-            self._db.mine(tools), tools.c.review_at < time.time()
-        )
+        query = select(tools.c.tool, tools.c.origin).where(self._db.mine(tools), tools.c.review_at < time.time())
         with self._db.read() as connection:
             keys = [ToolKey(*row) for row in connection.execute(query)]
         if keys:
@@ -143,9 +135,7 @@ class Reviewer:
             done = [key for key, dossier in dossiers.items() if due is None or due.holds(dossier.evidence)]
             for key in done:
                 evidence, summary = dossiers[key].evidence, summaries[key]
-                self._learner.review(
-                    dossiers[key], now=True, summary=summary, author="model" if summary else LEARNED
-                )
+                self._learner.review(dossiers[key], now=True, summary=summary, author="model" if summary else LEARNED)
                 if mark:
                     evidence.summarized_calls, evidence.summarized_at = evidence.calls, time.time()
                     evidence.summarized_rate = _rate(evidence.outcomes[-RECENT:])

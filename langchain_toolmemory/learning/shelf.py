@@ -1,5 +1,6 @@
 """This process's copy of the rules and guidelines, so that an agent's path reads them without a query."""
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from langchain_toolmemory.store.schema import counters, guidelines, tools
 
 Edition = Mapping[ToolKey, Guideline]
 
+_STALE_AFTER = 2.0
+
 
 class Stock(NamedTuple):
     """Replaced whole and never changed, so readers need no lock."""
@@ -32,10 +35,16 @@ class Shelf:
     def __init__(self, db: Database, *, trusting: bool, on_scrub: Callable[[], None]) -> None:
         self._db, self._trusting, self._on_scrub = db, trusting, on_scrub
         self.stock = Stock()
+        self._loaded_at = 0.0
         self._editions: LRUCache[int, Edition] = LRUCache(256)
         self._numbers = select(counters.c.name, counters.c.value).where(
             db.mine(counters), counters.c.name.in_([EDITION, RECALLED, SCRUBS])
         )
+
+    @property
+    def stale(self) -> bool:
+        """True until polling has begun, and while it fails."""
+        return self.stock.edition < 0 or time.monotonic() > self._loaded_at + _STALE_AFTER
 
     def refresh(self) -> None:
         with self._db.read() as connection:
@@ -45,6 +54,7 @@ class Shelf:
         old = self.stock
         numbers = dict(connection.execute(self._numbers).all())
         edition, recalled, scrubs = (numbers.get(name, 0) for name in (EDITION, RECALLED, SCRUBS))
+        self._loaded_at = time.monotonic()
         if (edition, scrubs) == (old.edition, old.scrubs):
             return
         base = old if recalled == old.recalled else Stock()  # after a recall, rows may be gone or rewritten
@@ -52,17 +62,12 @@ class Shelf:
         query = select(tools.c.tool, tools.c.origin, tools.c.rules).where(
             self._db.mine(tools), tools.c.edition > max(base.edition, 0)
         )
-        rules = {
-            ToolKey(name, origin): decode_rules(text) for name, origin, text in connection.execute(query)
-        }
+        rules = {ToolKey(name, origin): decode_rules(text) for name, origin, text in connection.execute(query)}
         current = {**base.guidelines, **changed} if changed else base.guidelines
         if recalled != old.recalled:
             self._editions.clear()
         self._editions[edition] = current
-        if (edition, scrubs) > (
-            self.stock.edition,
-            self.stock.scrubs,
-        ):  # another thread may have overtaken us
+        if (edition, scrubs) > (self.stock.edition, self.stock.scrubs):  # another thread may have overtaken us
             self.stock = Stock(edition, recalled, scrubs, current, {**base.rules, **rules})
         if scrubs != old.scrubs and old.edition >= 0:
             self._on_scrub()

@@ -33,9 +33,7 @@ _INSTRUCTIONS = (
 class Claim(BaseModel):
     advice: str = Field(description="One short sentence.")
     parameter: str | None = Field(None, description="The parameter that it is about, if any.")
-    form: str | None = Field(
-        None, description="The type, format or value that it is about, as the calls show it."
-    )
+    form: str | None = Field(None, description="The type, format or value that it is about, as the calls show it.")
 
 
 class Summary(BaseModel):
@@ -77,10 +75,7 @@ def summary_lines(
         "Pitfall: ": [claim.advice for claim in summary.pitfalls if bad and _borne_out(claim, bad, good)],
         "": summary.recommendations,
     }
-    names = {
-        dossier.key.name,
-        *(name for value in good + bad for name in (value.path, leaf_name(value.path))),
-    }
+    names = {dossier.key.name, *(name for value in good + bad for name in (value.path, leaf_name(value.path)))}
     names |= {form for value in good + bad for form in _forms(value)}
     note, clip = f"written by the model from {len(calls)} calls", Previewer(scanner).text
     return [
@@ -96,11 +91,7 @@ def _helped(call: CallRecord) -> bool:
 
 def _shown(call: CallRecord, values: list[Value], number: int, trusting: bool) -> str:
     outcome = (
-        f"failed: {FAILURE_NAMES[category_of(call)]}"
-        if call.failed
-        else "helped"
-        if _helped(call)
-        else "did not help"
+        f"failed: {FAILURE_NAMES[category_of(call)]}" if call.failed else "helped" if _helped(call) else "did not help"
     )
     if trusting:
         return f"{call_line(call, number)} {outcome}"

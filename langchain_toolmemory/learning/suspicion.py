@@ -44,17 +44,13 @@ class Lead(NamedTuple):
     stated: float | str | None = None
 
 
-def note_failure(
-    evidence: Evidence, call: CallRecord, values: list[Value], category: Category, caller: str
-) -> None:
+def note_failure(evidence: Evidence, call: CallRecord, values: list[Value], category: Category, caller: str) -> None:
     at = call.started_at.timestamp()
     name = kind_of(call.error or call.status, [value.value for value in values])
     kind = evidence.kinds.pop(name, None) or Kind(category, at, evidence.calls - 1)
     kind.count, kind.last_at = kind.count + 1, max(kind.last_at, at)
     if len(evidence.kinds) >= MAX_KINDS:  # the rarest of the older half
-        del evidence.kinds[
-            min(list(evidence.kinds)[: MAX_KINDS // 2], key=lambda old: evidence.kinds[old].count)
-        ]
+        del evidence.kinds[min(list(evidence.kinds)[: MAX_KINDS // 2], key=lambda old: evidence.kinds[old].count)]
     evidence.kinds[name] = kind
 
     if category in ("outage", "rate_limit", "unknown_tool") or not isinstance(call.args, dict):
@@ -88,12 +84,7 @@ def note_retry(evidence: Evidence, call: CallRecord, retry: Retry, caller: str) 
         for _, witness in accused:
             witness.blamed = True
         for path in changed.intersection(retry.added):
-            if (
-                not path.endswith("[]")
-                and not evidence.times_absent(path)
-                and not accused
-                and _refused(evidence)
-            ):
+            if not path.endswith("[]") and not evidence.times_absent(path) and not accused and _refused(evidence):
                 _accuse(evidence, path, ABSENT, Witness(retry.of, caller, blamed=True), at)
     for old, new in retry.renamed.items():
         if not evidence.times_worked(old, PRESENT):
@@ -121,18 +112,14 @@ def _as_allowed(lead: Lead, category: Category) -> Lead | None:
 
 def _points_at(complaint: Complaint, value: Value) -> bool:
     echoed = isinstance(value.value, str) and len(value.value) > 2 and value.value in complaint.text
-    return (echoed and "input_value={" not in complaint.text) or leaf_name(
-        value.path
-    ).lower() in complaint.words
+    return (echoed and "input_value={" not in complaint.text) or leaf_name(value.path).lower() in complaint.words
 
 
 def _trait_leads(evidence: Evidence, value: Value, complaint: Complaint) -> Iterator[Lead]:
     path, blamed = value.path, _points_at(complaint, value)
     known = evidence.times_worked(path, PRESENT)
     if not known and not path.endswith("[]"):
-        rejected = leaf_name(path).lower() in complaint.words and not _REJECTION_WORDS.isdisjoint(
-            complaint.words
-        )
+        rejected = leaf_name(path).lower() in complaint.words and not _REJECTION_WORDS.isdisjoint(complaint.words)
         if rejected or evidence.times_absent(path) or not evidence.successes:
             yield Lead(path, PRESENT, rejected and not (complaint.expected_type or complaint.expected_layout))
     for trait in value.traits[1:]:
@@ -169,9 +156,7 @@ def _size_leads(evidence: Evidence, value: Value, complaint: Complaint) -> Itera
         if isinstance(value.value, str) and not (named and limit and complaint.words & _LENGTH_WORDS):
             continue
         if (reach is None or sign * size > sign * reach) and (number or trait == ABOVE):
-            yield Lead(
-                value.path, trait, named or (number and not item and size in complaint.numbers), size, limit
-            )
+            yield Lead(value.path, trait, named or (number and not item and size in complaint.numbers), size, limit)
 
 
 _LENGTH_WORDS = {"characters", "chars", "length", "long"}

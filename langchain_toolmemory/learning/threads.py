@@ -28,14 +28,16 @@ IDLE = HOUR
 
 _MAX_THREADS = 10_000
 _TOUCH_EVERY = 5 * MINUTE
+_COUNT = f"SELECT count(*) FROM {threads.name} WHERE workspace = ? AND caller = ? AND thread_id = ?"
 
 
 class Thread:
-    __slots__ = ("edition", "guidelines", "notes", "seen_at", "stored_at")
+    __slots__ = ("edition", "guidelines", "last_request", "notes", "seen_at", "stored_at")
 
     def __init__(self, edition: int, guidelines: Edition) -> None:
         self.edition, self.guidelines = edition, guidelines
         self.notes: dict[str, str] = {}
+        self.last_request: str | None = None
         self.seen_at, self.stored_at = time.time(), 0.0
 
 
@@ -63,14 +65,14 @@ class Threads:
             if now - thread.stored_at > _TOUCH_EVERY:
                 self._store(identity, thread)
             return thread
-        if stock.edition < 0 or (identity.thread_id and stock.guidelines):
-            return None
-        return self.start(identity)
+        return None if identity.thread_id or self._shelf.stale else self.start(identity)
 
     def find(self, identity: Identity) -> Thread:
         """Asks the database, briefly. If it does not answer, the thread starts from what this worker has."""
         if thread := self.known(identity):
             return thread
+        if not self._shelf.stale and self._db.glance(_COUNT, (self._db.workspace, *_row(identity).values())) == 0:
+            return self.start(identity)
         with suppress(ToolMemoryError):
             if thread := self._db.quickly(lambda connection: self._load(connection, identity)):
                 return self._keep(identity, thread)
@@ -83,10 +85,8 @@ class Threads:
     def load_notes(self, identity: Identity, thread: Thread) -> None:
         if identity.thread_id:
             with suppress(ToolMemoryError):
-                rows = self._db.quickly(
-                    lambda connection: connection.execute(self._notes, _row(identity)).all()
-                )
-                thread.notes.update(dict(rows))
+                rows = self._db.quickly(lambda connection: connection.execute(self._notes, _row(identity)).all())
+                thread.notes.update({key: note for key, note in rows if key not in thread.notes})
 
     def add_note(self, identity: Identity, thread: Thread, message: str, note: str) -> None:
         thread.notes[message] = note
@@ -95,15 +95,17 @@ class Threads:
             self._writer.defer(self._write_notes, (identity, message), (row, self._shelf.stock.scrubs))
 
     def drop_notes(self) -> None:
-        for thread in list(self._known.values()):
-            thread.notes = {}
+        """Those that were not deleted come back from the database. A run's are nowhere else, and end with it."""
+        for identity, thread in list(self._known.items()):
+            if identity.thread_id:
+                thread.notes = {}
 
     def _which(self, table: Any) -> list[Any]:
         same = [table.c[name] == bindparam(name) for name in ("caller", "thread_id")]
         return [self._db.mine(table), *same]
 
     def _load(self, connection: Connection, identity: Identity) -> Thread | None:
-        if self._shelf.stock.edition < 0:
+        if self._shelf.stale:
             self._shelf.load(connection)
         row = connection.execute(self._stored, _row(identity)).first() if identity.thread_id else None
         if row is None or time.time() - row.seen_at > IDLE + _TOUCH_EVERY:
@@ -130,17 +132,13 @@ class Threads:
         if (now := time.time()) - self._swept_at > _TOUCH_EVERY:
             self._swept_at, idle = now, threads.c.seen_at < now - 2 * IDLE
             gone = select(threads.c.caller, threads.c.thread_id).where(self._db.mine(threads), idle)
-            self._db.delete(
-                connection, thread_notes, tuple_(thread_notes.c.caller, thread_notes.c.thread_id).in_(gone)
-            )
+            self._db.delete(connection, thread_notes, tuple_(thread_notes.c.caller, thread_notes.c.thread_id).in_(gone))
             self._db.delete(connection, threads, idle)
 
     def _write_notes(self, connection: Connection, items: Sequence[tuple[dict[str, Any], int]]) -> None:
         # A note made before a fact was forgotten may quote it.
         scrubs = read_counter(self._db, connection, SCRUBS)
-        self._db.upsert(
-            connection, thread_notes, [row for row, seen in items if seen == scrubs], replace=False
-        )
+        self._db.upsert(connection, thread_notes, [row for row, seen in items if seen == scrubs])
 
 
 def _row(identity: Identity) -> dict[str, Any]:

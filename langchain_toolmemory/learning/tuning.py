@@ -23,14 +23,14 @@ def suggestions_for(dossier: Dossier) -> Iterator[str]:
     totals, outcomes = dossier.totals, dossier.evidence.outcomes
     median, usual, worst = (totals.quantile(share) or 0.0 for share in (0.5, 0.9, 0.99))
     if totals.calls >= _ENOUGH and worst > 1 and worst > 5 * median:
-        yield f"Set a timeout of {math.ceil(3 * usual)} s: 90% of calls take up to {usual:g} s, but 1% take {worst:g} s or more."
+        yield f"Set a timeout of {math.ceil(3 * usual)} s: 90% of calls end within {usual:g} s, but 1% take {worst:g}."
     codes = {CODES[category] for category in TRANSIENT}
     failed = [position for position, code in enumerate(outcomes[:-1]) if code in codes]
     passed = sum(outcomes[position + 1] == SUCCESS for position in failed)
     if len(failed) >= 3 and passed >= len(failed) / 2:
-        yield f"Retry with ToolRetryMiddleware: after {passed} of {len(failed)} transient failures, the next call worked."
+        yield f"Retry with ToolRetryMiddleware: after {passed} of {len(failed)} transient failures, the next worked."
     if totals.sized >= 5 and totals.tokens / totals.sized > _LARGE_RESULT:
-        yield f"Return less, by paging or choosing fields: a call costs {totals.tokens / totals.sized:,.0f} tokens on average."
+        yield f"Return less, by paging or choosing fields: a call costs {totals.tokens / totals.sized:,.0f} tokens."
 
 
 class Orders:
@@ -64,9 +64,7 @@ class Orders:
                 continue
             good, pooled = self._good[tool, first], self._good[tool, ""] / (count + others)
             after, otherwise = good / count, (self._good[tool, ""] - good) / others
-            if after - otherwise > max(
-                0.15, 2.5 * math.sqrt(pooled * (1 - pooled) * (1 / count + 1 / others))
-            ):
+            if after - otherwise > max(0.15, 2.5 * math.sqrt(pooled * (1 - pooled) * (1 / count + 1 / others))):
                 yield (
                     tool,
                     f"Call it after {first}: {after:.0%} of {count} such calls end well, against {otherwise:.0%}.",
@@ -93,9 +91,7 @@ def _alike(one: Dossier, other: Dossier) -> bool:
     names = [name_words(dossier.key.name) for dossier in (one, other)]
     if max(map(len, names)) == 2 and "search" in names[0] and "search" in names[1]:
         differing = set(names[0]) ^ set(names[1])
-        if not any(
-            word.endswith("s") for word in differing
-        ):  # search_emails and search_files look in different places
+        if not any(word.endswith("s") for word in differing):  # search_emails and search_files look in different places
             return True
     first, second = (
         set(telling_terms(dossier.evidence.definition.description if dossier.evidence.definition else ""))

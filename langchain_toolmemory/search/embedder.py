@@ -55,9 +55,7 @@ class Embedder:
             if find_spec("sentence_transformers") is None:
                 raise missing_extra("semantic", f"The embedding model {source!r}")
         elif not hasattr(source, "embed_documents"):
-            raise InputError(
-                "embeddings must be a LangChain Embeddings or a sentence-transformers model name."
-            )
+            raise InputError("embeddings must be a LangChain Embeddings or a sentence-transformers model name.")
         self._db = db
         self._source: Any = _SentenceTransformer(source) if isinstance(source, str) else source
         self._model: _Model | None = None
@@ -79,9 +77,7 @@ class Embedder:
     def unstored(self, texts: Sequence[str]) -> list[Floats]:
         known = {text: self._recent.get((False, text)) for text in texts}
         if missing := [text for text, vector in known.items() if vector is None]:
-            for text, vector in zip(
-                missing, self._run(lambda: self._source.embed_documents(missing)), strict=True
-            ):
+            for text, vector in zip(missing, self._run(lambda: self._source.embed_documents(missing)), strict=True):
                 known[text] = self._recent[False, text] = vector
         return [np.asarray(known[text]) for text in texts]
 

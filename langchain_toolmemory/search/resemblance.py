@@ -27,9 +27,7 @@ class Topic:
             self._vectors = _unit(vectors - self._centre)
             near = _blended(near, self._vectors @ self._vectors.T)
         strengths, directions = np.linalg.eigh(near)
-        self._axes = [
-            directions[:, -size:] / np.sqrt(np.maximum(strengths[-size:], 1e-6)) for size in _THEMES
-        ]
+        self._axes = [directions[:, -size:] / np.sqrt(np.maximum(strengths[-size:], 1e-6)) for size in _THEMES]
         self._themes = [_unit(near @ axes) for axes in self._axes]
         self.matrix = self._kernel(near)
 
@@ -40,9 +38,7 @@ class Topic:
         return self._kernel(near)
 
     def _kernel(self, near: Doubles) -> Doubles:
-        cosines = [
-            _unit(near @ axes) @ themes.T for axes, themes in zip(self._axes, self._themes, strict=True)
-        ]
+        cosines = [_unit(near @ axes) @ themes.T for axes, themes in zip(self._axes, self._themes, strict=True)]
         kernel: Doubles = 0.2 * near + 0.8 * np.mean([np.exp(2 * (cosine - 1)) for cosine in cosines], axis=0)
         return kernel
 
@@ -78,9 +74,7 @@ class Manner:
 class _Overlap:
     """Cosines between sets of features."""
 
-    def __init__(
-        self, texts: Sequence[str], features: Callable[[str], frozenset[str]], *, by_rarity: bool
-    ) -> None:
+    def __init__(self, texts: Sequence[str], features: Callable[[str], frozenset[str]], *, by_rarity: bool) -> None:
         self._features, self._size, self._by_rarity = features, len(texts), by_rarity
         self._holders: dict[str, list[int]] = {}
         for position, text in enumerate(texts):

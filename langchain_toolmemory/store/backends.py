@@ -46,9 +46,7 @@ class Backend(ABC):
     def append(self, connection: Connection, table: str, columns: Sequence[str], rows: Sequence[Any]) -> None:
         """Inserts many rows in the fastest way that the engine has."""
 
-    def lock(
-        self, connection: Connection, purpose: str, names: Iterable[str], *, shared: bool = False
-    ) -> None:
+    def lock(self, connection: Connection, purpose: str, names: Iterable[str], *, shared: bool = False) -> None:
         """Excludes other writers of these names until the transaction ends."""
         return
 
@@ -101,9 +99,7 @@ class SQLite(Backend):
                 isolation_level=None,
                 check_same_thread=False,
             )
-            connection.executescript(
-                "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA cache_size=-16000"
-            )
+            connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA cache_size=-16000")
             connection.create_function("unicode_lower", 1, str.lower, deterministic=True)
             return connection
 
@@ -164,9 +160,7 @@ class PostgreSQL(Backend):
         self.url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
 
     def engine(self, *, impatient: bool) -> Engine:
-        engine = _engine(
-            self.url, pool_size=4, max_overflow=4, pool_timeout=PATIENCE, pool_pre_ping=not impatient
-        )
+        engine = _engine(self.url, pool_size=4, max_overflow=4, pool_timeout=PATIENCE, pool_pre_ping=not impatient)
 
         @event.listens_for(engine, "connect")
         def limit_waits(connection: Any, _: object) -> None:
@@ -184,9 +178,7 @@ class PostgreSQL(Backend):
     def begin(self, connection: Connection, patience: float) -> None:
         connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
 
-    def lock(
-        self, connection: Connection, purpose: str, names: Iterable[str], *, shared: bool = False
-    ) -> None:
+    def lock(self, connection: Connection, purpose: str, names: Iterable[str], *, shared: bool = False) -> None:
         # Striped, as the server's lock table is small; sorted, so that two writers cannot deadlock.
         stripes = sorted({zlib.crc32(name.encode()) % 64 for name in names})
         connection.exec_driver_sql(
@@ -197,10 +189,7 @@ class PostgreSQL(Backend):
     def append(self, connection: Connection, table: str, columns: Sequence[str], rows: Sequence[Any]) -> None:
         driver: Any = connection.connection.driver_connection
         try:
-            with (
-                driver.cursor() as cursor,
-                cursor.copy(f"COPY {table} ({','.join(columns)}) FROM STDIN") as copy,
-            ):
+            with driver.cursor() as cursor, cursor.copy(f"COPY {table} ({','.join(columns)}) FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row(row)
         except connection.dialect.loaded_dbapi.Error as error:

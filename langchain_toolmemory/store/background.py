@@ -42,9 +42,13 @@ class Workers:
         self._threads = self._unfinished = 0
         self._overdue: Future[Any] | None = None
 
+    @property
+    def stuck(self) -> bool:
+        return self._overdue is not None and not self._overdue.done()
+
     def attempt(self, job: Callable[[], T], deadline: float) -> T:
         """Raises `TimeoutError` at the deadline, and at once while an earlier attempt is still stuck."""
-        if self._overdue and not self._overdue.done():
+        if self.stuck:
             raise TimeoutError
         future = self.submit(job)
         if not wait([future], deadline).done:
@@ -84,9 +88,7 @@ class Workers:
 class Periodic:
     """Runs a job every so often until stopped, or until its owner is garbage. A failure is logged once."""
 
-    def __init__(
-        self, name: str, interval: float, job: Callable[[], object], *, first: float | None = None
-    ) -> None:
+    def __init__(self, name: str, interval: float, job: Callable[[], object], *, first: float | None = None) -> None:
         self._name, self._job = name, job
         self._waits = first or interval, interval
         self._failing = False
@@ -116,9 +118,7 @@ class Periodic:
             self._failing = True
 
 
-def _repeat(
-    reference: "weakref.ref[Periodic]", stopped: threading.Event, pause: float, interval: float
-) -> None:
+def _repeat(reference: "weakref.ref[Periodic]", stopped: threading.Event, pause: float, interval: float) -> None:
     while not stopped.wait(pause) and (periodic := reference()):
         periodic.run()
         pause = interval

@@ -17,12 +17,7 @@ SCRUBS = "scrubs"
 _NAMED = (counters.c.workspace == bindparam("space")) & (counters.c.name == bindparam("counter"))
 _READ = select(counters.c.value).where(_NAMED)
 _GLANCE = f"SELECT coalesce(max(value), 0) FROM {counters.name} WHERE workspace = ? AND name = ?"
-_ADD = (
-    counters.update()
-    .where(_NAMED)
-    .values(value=counters.c.value + bindparam("amount"))
-    .returning(counters.c.value)
-)
+_ADD = counters.update().where(_NAMED).values(value=counters.c.value + bindparam("amount")).returning(counters.c.value)
 
 
 def read_counter(db: Database, connection: Connection, name: str) -> int:
@@ -48,12 +43,7 @@ def lease(db: Database, name: str, duration: float) -> Iterator[bool]:
     holder, now = new_id(), time.time()
     with db.write() as connection:
         db.delete(connection, leases, leases.c.expires_at < now, name=name)
-        db.upsert(
-            connection,
-            leases,
-            [{"name": name, "holder": holder, "expires_at": now + duration}],
-            replace=False,
-        )
+        db.upsert(connection, leases, [{"name": name, "holder": holder, "expires_at": now + duration}], replace=False)
         held = connection.scalar(select(leases.c.holder).where(db.mine(leases, name=name))) == holder
     try:
         yield held

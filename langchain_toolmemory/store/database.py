@@ -55,6 +55,10 @@ class Database:
     def opened(self) -> bool:
         return self._key is not None
 
+    @property
+    def in_trouble(self) -> bool:
+        return time.monotonic() < self._paused_until or self._workers.stuck
+
     def close(self) -> None:
         with self._gate:
             for engine in self._engines:
@@ -110,9 +114,7 @@ class Database:
             condition &= table.c[name] == value
         return condition
 
-    def lock(
-        self, connection: Connection, purpose: str, names: Iterable[str] = ("",), *, shared: bool = False
-    ) -> None:
+    def lock(self, connection: Connection, purpose: str, names: Iterable[str] = ("",), *, shared: bool = False) -> None:
         self.backend.lock(connection, f"{purpose} {self.workspace}", names, shared=shared)
 
     def upsert(
@@ -165,9 +167,7 @@ class Database:
                 self.backend.lock(connection, "migrations", [""])
                 migrations.migrate(connection)
                 connection.commit()
-            stored = connection.scalar(
-                select(schema.settings.c.value).where(schema.settings.c.name == "hash_key")
-            )
+            stored = connection.scalar(select(schema.settings.c.value).where(schema.settings.c.name == "hash_key"))
         return hashlib.sha256(f"{stored}{os.environ.get('TOOLMEMORY_SECRET', '')}".encode()).digest()
 
     @contextmanager

@@ -15,7 +15,7 @@ from langchain_toolmemory.core.definition import Definition
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.hashing import keyed
 from langchain_toolmemory.core.identity import Caller, CallerName, caller_named, label
-from langchain_toolmemory.core.records import STATUSES, CallRecord, Retry, ToolKey
+from langchain_toolmemory.core.records import STATUSES, CallRecord, Retry, ToolKey, name_of
 from langchain_toolmemory.core.redaction import storable
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import calls, erasures
@@ -108,9 +108,7 @@ class Log:
             unjudged = True if judge and self._judged and call.counts and call.score is None else None
             caller = call.caller and str(call.caller)  # drivers bind exact types much faster
             identity = (workspace, call.id, call.tool, call.origin, caller, call.thread_id)
-            rows.append(
-                (*identity, call.status, call.cached, call.started_at.timestamp(), unjudged, *_texts(call))
-            )
+            rows.append((*identity, call.status, call.cached, call.started_at.timestamp(), unjudged, *_texts(call)))
         self._db.backend.append(connection, calls.name, _COLUMNS, rows)
 
     def rewrite(self, connection: Connection, changed: Sequence[CallRecord]) -> None:
@@ -118,9 +116,7 @@ class Log:
         update = calls.update().where(self._db.mine(calls), calls.c.id == bindparam("call_id"))
         for call in changed:
             content, details = _texts(call)
-            connection.execute(
-                update, {"call_id": call.id, "content": content, "details": details, "unjudged": None}
-            )
+            connection.execute(update, {"call_id": call.id, "content": content, "details": details, "unjudged": None})
 
     def unwritten(self, connection: Connection, entries: Sequence[Entry]) -> list[Entry]:
         fresh = {entry.call.id: entry for entry in entries}
@@ -149,15 +145,11 @@ class Log:
 
     def newest(self, connection: Connection, query: Select[Any], limit: int) -> list[CallRecord]:
         """The newest matches, oldest first."""
-        return self.fetch(
-            connection, query.order_by(calls.c.started_at.desc(), calls.c.seq.desc()).limit(limit)
-        )[::-1]
+        return self.fetch(connection, query.order_by(calls.c.started_at.desc(), calls.c.seq.desc()).limit(limit))[::-1]
 
     def executions(self, connection: Connection, key: ToolKey, limit: int) -> list[CallRecord]:
         counted = calls.c.status.in_(("success", "error", "timeout"))
-        return self.newest(
-            connection, self.matching(counted, tool=key.name, origin=key.origin, cached=False), limit
-        )
+        return self.newest(connection, self.matching(counted, tool=key.name, origin=key.origin, cached=False), limit)
 
     def pages(self, query: Select[Any], connection: Connection | None = None) -> Iterator[list[CallRecord]]:
         """Every match, oldest first. Unless given a connection, holds none between pages."""
@@ -169,18 +161,14 @@ class Log:
                 return
             yield [record_of(row) for row in rows]
             last = rows[-1]
-            page = ordered.where(
-                calls.c.started_at >= last.started_at, tuple_(last.started_at, last.seq) < POSITION
-            )
+            page = ordered.where(calls.c.started_at >= last.started_at, tuple_(last.started_at, last.seq) < POSITION)
 
     def latest(self, limit: int) -> Iterator[CallRecord]:
         """About the last `limit` calls of the workspace, oldest first, streamed."""
         times = select(calls.c.started_at).where(self._db.mine(calls)).order_by(calls.c.started_at.desc())
         with self._db.read() as connection:
             start = connection.scalar(times.offset(limit - 1).limit(1))
-        for page in self.pages(
-            self.matching() if start is None else self.matching(calls.c.started_at >= start)
-        ):
+        for page in self.pages(self.matching() if start is None else self.matching(calls.c.started_at >= start)):
             yield from page
 
     def before(self, connection: Connection, call_id: str) -> Any:
@@ -204,7 +192,7 @@ class Log:
     ) -> Select[Any]:
         if status is not None and status not in STATUSES:
             raise InputError(f"status must be one of {', '.join(STATUSES)}, not {status!r}.")
-        named = {"tool": tool, "origin": origin, "thread_id": thread_id, "status": status}
+        named = {"tool": tool and name_of(tool), "origin": origin, "thread_id": thread_id, "status": status}
         query = self.matching(**{name: label(value) for name, value in named.items() if value is not None})
         if caller is not None:
             query = query.where(calls.c.caller == caller_named(caller))

@@ -16,7 +16,7 @@ from langchain_toolmemory.core.definition import Definition
 from langchain_toolmemory.core.hashing import measure, text_digest
 from langchain_toolmemory.core.identity import Identity
 from langchain_toolmemory.core.outcome import FailurePredicate, Outcome, outcome_of
-from langchain_toolmemory.core.preview import Previewer, shape_of
+from langchain_toolmemory.core.preview import SHORTEST_DISTINCTIVE, Previewer, shape_of
 from langchain_toolmemory.core.records import CallRecord, Status, ToolKey, new_id
 from langchain_toolmemory.core.redaction import Scanner
 from langchain_toolmemory.core.trail import MAX_CONVERSATIONS, Trails
@@ -66,14 +66,14 @@ class Draft(Struct, gc=False):
 
 
 class Recorder:
-    def __init__(
-        self, scanner: Scanner, shape_only: Collection[str], failed: Mapping[str, FailurePredicate]
-    ) -> None:
+    def __init__(self, scanner: Scanner, shape_only: Collection[str], failed: Mapping[str, FailurePredicate]) -> None:
         self.scanner = scanner
         self.trails = Trails()
         self.requests: LRUCache[Identity, str] = LRUCache(MAX_CONVERSATIONS)
         """What each conversation's user last asked, for the calls that follow."""
         self._shape_only, self._failed = shape_only, failed
+        self._secrets: LRUCache[Identity, set[str]] = LRUCache(1000)
+        """Met earlier in a conversation. Its request, and its later calls, may hold them under no telling name."""
         self._withheld: LRUCache[tuple[str | None, bytes], bool] = LRUCache(1000)
 
     def outcome(self, tool: str, output: object, error: BaseException | str | None = None) -> Outcome:
@@ -138,13 +138,19 @@ class Recorder:
                 size += len(item) if type(item) is str else 0 if type(item) in _IMMUTABLE else _HELD_WHOLE
             if size < _HELD_WHOLE:
                 return copy
-        draft.previewer = previewer = draft.previewer or Previewer(self.scanner)
+        draft.previewer = previewer = self._previewer(draft)
         if draft.args is not None:  # the arguments' secrets, in case this echoes them
             draft.args = _seen(previewer, draft.args)
         return _seen(previewer, value, digest=draft.saved is None)
 
+    def _previewer(self, draft: Draft) -> Previewer:
+        previewer = draft.previewer or Previewer(self.scanner)
+        if self._secrets:
+            previewer.secrets.update(self._secrets.get(draft.identity, ()))
+        return previewer
+
     def _build(self, draft: Draft) -> Entry:
-        previewer, cached = draft.previewer or Previewer(self.scanner), draft.saved is not None
+        previewer, cached = self._previewer(draft), draft.saved is not None
         args = _seen(previewer, draft.args)
         output = _NOTHING if draft.output is None else _seen(previewer, draft.output, digest=not cached)
         caller, thread_id, run = draft.identity.caller, draft.identity.thread_id, draft.identity.run
@@ -177,16 +183,13 @@ class Recorder:
             size = args.size + (output.size or len(draft.error or ""))
             call.tokens, call.tokens_estimated = -(-size // CHARACTERS_PER_TOKEN), True
         if draft.shape_only:
-            call.args, call.original_args = (
-                shape_of(call.args),
-                call.original_args and shape_of(call.original_args),
-            )
+            call.args, call.original_args = (shape_of(call.args), call.original_args and shape_of(call.original_args))
             call.output = None if draft.output is None else shape_of(call.output, 1)
         elif draft.request:
             request = self.logged_request(draft.request, previewer)
-            call.request = (
-                None if self._withheld and (caller, text_digest(request)) in self._withheld else request
-            )
+            call.request = None if self._withheld and (caller, text_digest(request)) in self._withheld else request
+        if previewer.secrets and caller:
+            self._secrets[draft.identity] = {text for text in previewer.secrets if len(text) >= SHORTEST_DISTINCTIVE}
         return Entry(call, draft.definition, args.digest, output.digest)
 
 

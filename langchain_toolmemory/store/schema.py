@@ -5,19 +5,7 @@ JSON is kept as text: PostgreSQL's `jsonb` rejects values that tools really retu
 
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-    text,
-)
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
 metadata = MetaData()
 
@@ -64,9 +52,7 @@ calls = Table(
     Index("toolmemory_calls_time", "workspace", "started_at"),
     Index("toolmemory_calls_tool", "workspace", "tool", "started_at"),
     _partial("toolmemory_calls_caller", "workspace", "caller", "started_at", where="caller IS NOT NULL"),
-    _partial(
-        "toolmemory_calls_thread", "workspace", "thread_id", "started_at", where="thread_id IS NOT NULL"
-    ),
+    _partial("toolmemory_calls_thread", "workspace", "thread_id", "started_at", where="thread_id IS NOT NULL"),
     _partial("toolmemory_calls_unjudged", "workspace", "seq", where="unjudged IS NOT NULL"),
 )
 
@@ -159,10 +145,7 @@ invalidations = Table(
 
 # Lets other workers drop what they still hold from an erased caller.
 erasures = Table(
-    "toolmemory_erasures",
-    metadata,
-    *_key("workspace", "caller_hash"),
-    Column("erased_at", Double, nullable=False),
+    "toolmemory_erasures", metadata, *_key("workspace", "caller_hash"), Column("erased_at", Double, nullable=False)
 )
 
 facts = Table(
@@ -198,6 +181,4 @@ vectors = Table(
 )
 
 # Counters outlive a deleted workspace: running workers rely on their never going back.
-WORKSPACE_TABLES = [
-    table for table in metadata.sorted_tables if "workspace" in table.c and table is not counters
-]
+WORKSPACE_TABLES = [table for table in metadata.sorted_tables if "workspace" in table.c and table is not counters]

@@ -126,9 +126,7 @@ class Writer:
     def nudge(self, timeout: float) -> bool:
         """Like `settle`, for a reader that would rather be a little behind than wait."""
         with self._changed:
-            return not self._queue or (
-                not self._outage and self._changed.wait_for(self._caught_up(), timeout)
-            )
+            return not self._queue or (not self._outage and self._changed.wait_for(self._caught_up(), timeout))
 
     def health(self) -> Health:
         with self._changed:

@@ -21,13 +21,9 @@ async def write(name: str) -> str:
 
 async def test_nothing_blocks_the_event_loop(url):
     with blockbuster_ctx(langchain_toolmemory) as buster:
-        buster.functions[
-            "threading.Lock.acquire"
-        ].deactivate()  # held for microseconds, as in LangGraph's server
+        buster.functions["threading.Lock.acquire"].deactivate()  # held for microseconds, as in LangGraph's server
         async with ToolMemory(url) as memory:
-            cached = with_memory(
-                read, memory=memory, deterministic=True, persist=True, invalidated_by=[write]
-            )
+            cached = with_memory(read, memory=memory, deterministic=True, persist=True, invalidated_by=[write])
             agent = Agent(
                 memory,
                 [cached, write, *create_memory_tools(memory)],

@@ -66,9 +66,7 @@ def test_a_long_description_stays_whole_and_within_the_cap(memory, length):
     long = search.model_copy(update={"description": "d" * length})
     record_many(memory, "search", 20, duration=1.5)
     [annotated] = annotate_tools([long], memory)
-    assert annotated.description.startswith(long.description) and len(annotated.description) <= max(
-        length, 1024
-    )
+    assert annotated.description.startswith(long.description) and len(annotated.description) <= max(length, 1024)
     assert ("succeed" in annotated.description) == (length == 950)
 
 
@@ -123,11 +121,7 @@ def test_a_rename_seen_in_three_threads_is_told_to_the_next(memory):
     for thread in "abc":
         assert "not `path`" not in agent.shown(user=None, thread=f"before {thread}")["upload"]["description"]
         agent.turn(
-            call("upload", path="/tmp/a"),
-            call("upload", local_path="/tmp/a"),
-            call("uplod"),
-            user=None,
-            thread=thread,
+            call("upload", path="/tmp/a"), call("upload", local_path="/tmp/a"), call("uplod"), user=None, thread=thread
         )
         memory.flush()
     assert "Use `local_path`, not `path`." in agent.shown(user=None, thread="d")["upload"]["description"]
@@ -137,9 +131,7 @@ def test_a_rename_seen_in_three_threads_is_told_to_the_next(memory):
 def test_a_known_fix_is_appended_for_the_model_but_not_in_the_log(memory):
     learn_dates(memory)
     wrong = call("book", date="2027-06-30")
-    first, second, third = Agent(memory, [book]).turn(
-        wrong, wrong, call("book", date="30.06.2027"), user="di"
-    )
+    first, second, third = Agent(memory, [book]).turn(wrong, wrong, call("book", date="30.06.2027"), user="di")
     assert first.content == "bad date\n\nHint: Write `date` as DD.MM.YYYY."
     assert second.content.endswith("This exact call has already failed in this conversation.")
     assert third.content == "booked 30.06.2027"
@@ -158,11 +150,7 @@ async def test_repair_happens_before_the_tool_runs_and_both_forms_are_logged(mem
 def test_a_person_approves_the_repaired_call(memory, place):
     learn_dates(memory)
     agent = Agent(
-        memory,
-        [book],
-        repair=True,
-        checkpointer=InMemorySaver(),
-        **{place: [HumanInTheLoopMiddleware({"book": True})]},
+        memory, [book], repair=True, checkpointer=InMemorySaver(), **{place: [HumanInTheLoopMiddleware({"book": True})]}
     )
     agent.turn(call("book", date="2027-06-30"), thread="t")
     [waiting] = agent.graph.get_state(as_user("ana", "t")).interrupts
@@ -192,23 +180,17 @@ def test_a_new_schema_is_not_shown_the_old_rules(memory):
     agent = Agent(memory, [reshaped])
     assert "DD.MM.YYYY" not in json.dumps(agent.shown())
     agent.turn(call("book", date="later"))
-    assert "DD.MM.YYYY" not in memory.guideline("book").text and not memory.check(
-        "book", {"date": "2027-05-23"}
-    )
+    assert "DD.MM.YYYY" not in memory.guideline("book").text and not memory.check("book", {"date": "2027-05-23"})
 
 
 def test_a_held_out_thread_gets_nothing_and_impact_shows_the_difference(open_memory):
     memory = open_memory(holdout=0.3)
     learn_dates(memory)
     agent = Agent(memory, [book], repair=True)
-    replies = [
-        agent.turn(call("book", date="2027-06-30"), thread=f"t{number}")[0].content for number in range(60)
-    ]
+    replies = [agent.turn(call("book", date="2027-06-30"), thread=f"t{number}")[0].content for number in range(60)]
     assert 8 < replies.count("bad date") < 28
     held_out = f"t{replies.index('bad date')}"
-    assert (
-        Agent(open_memory(holdout=0.3), [book]).shown(thread=held_out)["book"]["description"] == "Book a day."
-    )
+    assert Agent(open_memory(holdout=0.3), [book]).shown(thread=held_out)["book"]["description"] == "Book a day."
     impact = memory.impact()
     assert impact.held_out_threads == replies.count("bad date")
     assert (impact.first_try_success.guided, impact.first_try_success.held_out) == (1, 0)
@@ -229,3 +211,10 @@ async def test_the_summary_node_does_what_is_due_and_adds_no_state(memory):
     assert await memory.aguideline("search") is None
     await graph(calls=3).ainvoke({"messages": []})
     assert (await memory.aguideline("search")).version == 1
+
+
+def test_a_worker_that_has_been_idle_shows_a_thread_what_it_saw_elsewhere(open_memory):
+    idle, busy = open_memory(), open_memory()
+    record_many(busy, "search", 20)
+    first = Agent(busy, [search]).shown(thread="t")
+    assert busy.flush() and Agent(idle, [search]).shown(thread="t") == first

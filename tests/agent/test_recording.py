@@ -33,22 +33,10 @@ def watched(memory, **config):
 
 def test_a_call_is_recorded_whole(memory):
     agent = create_agent(ScriptedModel(script=[call("double", number=21)]), [double], name="maths")
-    agent.invoke(
-        {"messages": ["Twice 21?"]}, watched(memory, **as_user("ana", "t1"), metadata={"plan": "pro"})
-    )
+    agent.invoke({"messages": ["Twice 21?"]}, watched(memory, **as_user("ana", "t1"), metadata={"plan": "pro"}))
     [record] = memory.calls()
-    assert (record.tool, record.args, record.output, record.status) == (
-        "double",
-        {"number": 21},
-        "42",
-        "success",
-    )
-    assert (record.caller, record.thread_id, record.agent, record.request) == (
-        "ana",
-        "t1",
-        "maths",
-        "Twice 21?",
-    )
+    assert (record.tool, record.args, record.output, record.status) == ("double", {"number": 21}, "42", "success")
+    assert (record.caller, record.thread_id, record.agent, record.request) == ("ana", "t1", "maths", "Twice 21?")
     assert record.metadata == {"plan": "pro"}
     assert record.duration > 0 and record.tokens > 0 and record.tokens_estimated
 
@@ -71,11 +59,7 @@ def test_one_record_a_call_however_it_runs_and_whatever_is_attached(memory, mode
         "stream": lambda: list(agent.stream(state, config)),
         "astream": lambda: asyncio.run(astream()),
         "subgraph": lambda: (
-            StateGraph(MessagesState)
-            .add_node("a", agent)
-            .add_edge(START, "a")
-            .compile()
-            .invoke(state, config)
+            StateGraph(MessagesState).add_node("a", agent).add_edge(START, "a").compile().invoke(state, config)
         ),
     }[mode]()
     assert sorted(record.output for record in memory.calls()) == ["2", "4"]
@@ -89,10 +73,7 @@ def test_the_middleware_reaches_tools_inside_tools(memory):
         return double.invoke({"number": 2})
 
     Agent(memory, [outer]).turn(call("outer"))
-    assert [(record.tool, record.caller) for record in memory.calls()] == [
-        ("outer", "ana"),
-        ("double", "ana"),
-    ]
+    assert [(record.tool, record.caller) for record in memory.calls()] == [("outer", "ana"), ("double", "ana")]
 
 
 def test_a_bare_wrapper_uses_the_runs_memory_and_otherwise_the_default(memory, tmp_path):
@@ -133,9 +114,7 @@ def test_a_handled_error_is_one_failure_with_its_message(memory, given, asynchro
         book()
 
     handled = StructuredTool.from_function(book, abook, description="Book.", handle_tool_error=True)
-    asyncio.run(handled.ainvoke(given, watched(memory))) if asynchronous else handled.invoke(
-        given, watched(memory)
-    )
+    asyncio.run(handled.ainvoke(given, watched(memory))) if asynchronous else handled.invoke(given, watched(memory))
     assert [(record.status, record.error) for record in memory.calls()] == [("error", "No seats left")]
 
 
@@ -209,14 +188,9 @@ def test_a_hand_off_to_the_parent_graph_is_no_failure(memory):
 def test_invented_names_and_unparseable_arguments_are_recorded(memory):
     agent = Agent(memory, [double])
     [reply] = agent.turn(call("doubel", number=1))
-    agent.turn(
-        AIMessage("", invalid_tool_calls=[{"name": "double", "args": "{number: ", "id": "1", "error": None}])
-    )
+    agent.turn(AIMessage("", invalid_tool_calls=[{"name": "double", "args": "{number: ", "id": "1", "error": None}]))
     assert "nearest real tool is `double`" in reply.content
-    assert [(record.tool, record.status) for record in memory.calls()] == [
-        ("doubel", "error"),
-        ("double", "error"),
-    ]
+    assert [(record.tool, record.status) for record in memory.calls()] == [("doubel", "error"), ("double", "error")]
 
 
 def test_any_value_is_recordable_and_left_untouched(memory):
@@ -249,6 +223,14 @@ def test_tools_that_share_a_name_but_not_an_origin_stay_apart(memory):
 def test_calls_are_still_recorded_if_langchains_frame_cannot_be_read(memory, monkeypatch):
     monkeypatch.setattr(handler, "running_tool", lambda: None)
     Agent(memory, [double]).turn(call("double", number=1))
-    assert [(record.tool, record.caller, record.output) for record in memory.calls()] == [
-        ("double", "ana", "2")
-    ]
+    assert [(record.tool, record.caller, record.output) for record in memory.calls()] == [("double", "ana", "2")]
+
+
+def test_a_nested_call_for_another_user_does_not_carry_this_users_request(memory):
+    @tool
+    def outer() -> int:
+        """Act for Ben."""
+        return double.invoke({"number": 2}, as_user("ben"))
+
+    Agent(memory, [outer]).turn(call("outer"), text="Private")
+    assert [(record.caller, record.request) for record in memory.calls()] == [("ana", "Private"), ("ben", None)]

@@ -14,10 +14,7 @@ DESCRIPTIONS = {
     "clock": "The time now.",
     "translate": "Translate text into another language.",
 }
-TOOLS = [
-    StructuredTool.from_function(lambda: "ok", name=name, description=text)
-    for name, text in DESCRIPTIONS.items()
-]
+TOOLS = [StructuredTool.from_function(lambda: "ok", name=name, description=text) for name, text in DESCRIPTIONS.items()]
 
 
 @pytest.fixture(params=["lexical", "hybrid"])
@@ -44,10 +41,7 @@ def test_names_descriptions_history_and_reliability_all_count(memory):
 
 def test_neither_history_nor_a_utility_buries_the_tool_that_a_request_is_about(memory):
     for number in range(10):
-        for name, request in (
-            ("ledger", "unpaid invoices in another language"),
-            ("getWeather", "will it rain"),
-        ):
+        for name, request in (("ledger", "unpaid invoices in another language"), ("getWeather", "will it rain")):
             memory.record("clock", {}, request=f"{request} {number}")
             memory.record(name, {}, request=f"{request} {number}")
     assert [first(memory, query) for query in ("will it rain", "translate text into another language")] == [
@@ -69,8 +63,6 @@ async def test_hits_carry_guidelines_in_every_mode_and_the_found_tool_is_recorde
         assert found.content.count("About 100%") == 1 and used.content == "ok"
     assert (await memory.astats("getWeather")).calls == 12
     bound = [
-        tool["description"].count("About 100%")
-        for tool in agent.model.seen[-1].tools
-        if tool["name"] == "getWeather"
+        tool["description"].count("About 100%") for tool in agent.model.seen[-1].tools if tool["name"] == "getWeather"
     ]
     assert bound == [1] * (loading == "bind")

@@ -27,11 +27,7 @@ class Scale(BaseTool):
         return self.factor * number
 
 
-@tool(
-    response_format="content_and_artifact",
-    return_direct=True,
-    extras={"cache_control": {"type": "ephemeral"}},
-)
+@tool(response_format="content_and_artifact", return_direct=True, extras={"cache_control": {"type": "ephemeral"}})
 def square(number: int) -> tuple[str, dict]:
     """Square a number."""
     return str(number**2), {"root": number}
@@ -73,9 +69,7 @@ def test_a_wrapped_tool_looks_the_same_and_the_original_is_untouched(memory, ori
 
 
 def test_every_kind_of_injection_still_arrives(memory):
-    @with_memory(
-        memory=memory, deterministic=True, key=lambda state, config: (len(state["messages"]), config["tags"])
-    )
+    @with_memory(memory=memory, deterministic=True, key=lambda state, config: (len(state["messages"]), config["tags"]))
     def everything(
         state: Annotated[dict, InjectedState],
         store: Annotated[object, InjectedStore()],
@@ -84,13 +78,11 @@ def test_every_kind_of_injection_still_arrives(memory):
         config: RunnableConfig,
     ) -> str:
         """Report what was injected."""
-        return f"{len(state['messages'])} {type(store).__name__} {call_id == runtime.tool_call_id} {config['configurable']['user_id']}"
+        user = config["configurable"]["user_id"]
+        return f"{len(state['messages'])} {type(store).__name__} {call_id == runtime.tool_call_id} {user}"
 
     agent = create_agent(ScriptedModel(script=[call("everything")]), [everything], store=InMemoryStore())
-    assert (
-        agent.invoke({"messages": ["Hi"]}, as_user("ana"))["messages"][2].content
-        == "2 InMemoryStore True ana"
-    )
+    assert agent.invoke({"messages": ["Hi"]}, as_user("ana"))["messages"][2].content == "2 InMemoryStore True ana"
 
 
 async def test_a_tool_whose_async_method_calls_its_sync_one_does_not_wait_for_itself(memory):

@@ -25,10 +25,7 @@ def test_a_reader_is_advised_with_the_writers_that_changed_it(memory):
     cache = advice_on(memory, "get_profile").cache
     assert (cache.repeats, cache.calls_saved, cache.seconds_saved, cache.changes) == (10, 8, 16, 2)
     assert (cache.changed_after, cache.differs_by_caller) == (["save_address"], True)
-    assert (
-        cache.suggestion
-        == "with_memory(get_profile, deterministic=True, ttl=60, invalidated_by=['save_address'])"
-    )
+    assert cache.suggestion == "with_memory(get_profile, deterministic=True, ttl=60, invalidated_by=['save_address'])"
 
 
 @pytest.mark.parametrize(
@@ -75,9 +72,7 @@ def test_timeouts_retries_sizes_orders_and_groups_are_suggested(memory):
     for number in range(24):
         if number % 2:
             memory.record("get_seats", {}, thread_id=str(number))
-        memory.record(
-            "book", {}, error=None if number % 2 or number % 8 == 0 else "sold out", thread_id=str(number)
-        )
+        memory.record("book", {}, error=None if number % 2 or number % 8 == 0 else "sold out", thread_id=str(number))
     for name in ("search_fast", "search_deep", "search_files", "delete_user"):
         memory.record(name, {"query": "x"})
     assert [text.split()[0] for text in advice_on(memory, "fetch").suggestions] == ["Set", "Retry", "Return"]

@@ -8,7 +8,7 @@ import pytest
 from langchain.tools import InjectedState, ToolRuntime
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import InjectedToolArg, StructuredTool, tool
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -80,9 +80,7 @@ def test_with_nobody_to_scope_by_nothing_is_cached_and_one_warning_names_the_fix
 
 def test_a_run_with_no_user_or_thread_caches_for_itself_alone(memory):
     agent = Agent(memory, [Counted(memory).tool])
-    turns = [
-        [reply.content for reply in agent.turn(call("lookup"), call("lookup"), user=None)] for _ in range(2)
-    ]
+    turns = [[reply.content for reply in agent.turn(call("lookup"), call("lookup"), user=None)] for _ in range(2)]
     assert turns == [["1", "1"], ["2", "2"]]
 
 
@@ -125,9 +123,7 @@ def test_a_tool_that_takes_context_must_declare_its_key(memory):
     for function in (by_runtime, by_state, by_config):
         with pytest.raises(ValueError, match=r"Pass key="):
             with_memory(function, deterministic=True)
-    declared = with_memory(
-        by_runtime, deterministic=True, key=lambda runtime: runtime.config["configurable"]["region"]
-    )
+    declared = with_memory(by_runtime, deterministic=True, key=lambda runtime: runtime.config["configurable"]["region"])
     agent = Agent(memory, [declared], checkpointer=InMemorySaver())
     for region in ("eu", "eu", "eu", "us"):
         agent.turn(call("by_runtime"), thread="t", region=region)
@@ -147,13 +143,7 @@ def test_an_undeclared_tool_always_runs(memory):
 
 @pytest.mark.parametrize(
     "make",
-    [
-        lambda: "Error: down",
-        lambda: {"ok": False},
-        lambda: Command(update={}),
-        lambda: {"rows": iter([1])},
-        object,
-    ],
+    [lambda: "Error: down", lambda: {"ok": False}, lambda: Command(update={}), lambda: {"rows": iter([1])}, object],
 )
 def test_errors_commands_and_iterators_are_never_stored(memory, make):
     lookup = Counted(memory, make)
@@ -204,19 +194,12 @@ def test_a_hit_in_an_agent_has_the_artifact_and_the_new_call_id(memory):
 
 
 def test_ttl_comes_from_the_call_or_the_metadata(memory):
-    tools = [
-        StructuredTool.from_function(lambda: time.time_ns(), name=name, description="Now.") for name in "abcd"
-    ]
+    tools = [StructuredTool.from_function(lambda: time.time_ns(), name=name, description="Now.") for name in "abcd"]
     tools[1].metadata = {"toolmemory": {"ttl": 0.05}}
     wrapped = with_memory(tools, memory=memory, deterministic=["a", "b", "c"], ttl={"a": 0.05})
     first = [one.invoke({}, ANA) for one in wrapped]
     time.sleep(0.06)
-    assert [one.invoke({}, ANA) == old for one, old in zip(wrapped, first, strict=True)] == [
-        False,
-        False,
-        True,
-        False,
-    ]
+    assert [one.invoke({}, ANA) == old for one, old in zip(wrapped, first, strict=True)] == [False, False, True, False]
 
 
 def test_memory_is_bounded_in_bytes(memory):
@@ -229,9 +212,7 @@ def test_memory_is_bounded_in_bytes(memory):
 def test_a_forced_refresh_replaces_the_entry_for_every_worker(open_memory):
     source = ["old"]
     first, second = open_memory(), open_memory()
-    one, other = (
-        Counted(worker, lambda: source[0], persist=True, origin="crm") for worker in (first, second)
-    )
+    one, other = (Counted(worker, lambda: source[0], persist=True, origin="crm") for worker in (first, second))
     assert one() == "old" and first.flush() and other() == "old"
     source[0] = "new"
     assert one(as_user("ana", refresh_cache=True)) == "new" and first.flush()
@@ -283,3 +264,15 @@ def test_results_stay_off_the_disk_unless_persisted_and_expired_rows_go(memory, 
     time.sleep(1.5)
     memory.prune(keep=10)
     assert memory.erase("ana").cache_entries == 2 and "short-lived tail" not in everything_stored(url)
+
+
+def test_a_plain_injected_argument_named_config_is_keyed_and_a_tool_object_can_be_invalidated(memory):
+    class Tenant(BaseTool):
+        def _run(self, config: Annotated[dict, InjectedToolArg]) -> str:
+            return config["tenant"]
+
+    cached = with_memory(Tenant(name="tenant", description="Tenant."), memory=memory, deterministic=True)
+    assert [cached.invoke({"config": {"tenant": name}}, ANA) for name in "aba"] == ["a", "b", "a"]
+    memory.invalidate(cached)
+    cached.invoke({"config": {"tenant": "a"}}, ANA)
+    assert [record.cached for record in memory.calls(tool=cached)] == [False, False, True, False]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
-from langchain_core.tools import StructuredTool, tool
+from langchain_core.tools import BaseTool, StructuredTool, tool
 
 from langchain_toolmemory import ToolMemory, with_memory
 from langchain_toolmemory.cache import results
@@ -31,7 +31,7 @@ def update_contact() -> str:
     if sys.argv[2] == "raises":
         raise RuntimeError
 
-with_memory(get_contact, memory=(memory := ToolMemory(sys.argv[1])), deterministic=True, invalidated_by=["update_contact"])
+with_memory(get_contact, memory=ToolMemory(sys.argv[1]), deterministic=True, invalidated_by=["update_contact"])
 try:
     update_contact.invoke({})
 finally:
@@ -83,9 +83,7 @@ def test_a_read_that_overlaps_a_write_is_neither_kept_nor_joined(memory):
 
 
 def test_a_list_that_holds_its_own_writer_does_not_cache_it(memory):
-    [writer] = with_memory(
-        [update_contact], memory=memory, deterministic=True, invalidated_by=["update_contact"]
-    )
+    [writer] = with_memory([update_contact], memory=memory, deterministic=True, invalidated_by=["update_contact"])
     writer.invoke({}, ANA), writer.invoke({}, ANA)
     assert memory.stats("update_contact").calls == 2
 
@@ -175,13 +173,7 @@ def test_no_sequence_of_reads_writes_and_expiry_gives_a_stale_or_foreign_value(u
             self.runs += 1
             return [self.asking, item, self.version, self.now]
 
-        @rule(
-            worker=workers,
-            persist=st.booleans(),
-            caller=callers,
-            item=st.integers(0, 1),
-            times=st.integers(1, 2),
-        )
+        @rule(worker=workers, persist=st.booleans(), caller=callers, item=st.integers(0, 1), times=st.integers(1, 2))
         def read(self, worker, persist, caller, item, times):
             for _ in range(times):
                 self.asking, before = caller, self.runs
@@ -193,9 +185,7 @@ def test_no_sequence_of_reads_writes_and_expiry_gives_a_stale_or_foreign_value(u
         def write(self, worker, explicit):
             self.version += 1
             memory = self.memories[worker]
-            memory.invalidate("get_contact") if explicit else memory.parts.results.note_write(
-                "update_contact"
-            )
+            memory.invalidate("get_contact") if explicit else memory.parts.results.note_write("update_contact")
 
         @rule(worker=workers, seconds=st.sampled_from([0, 60, 101]))
         def wait(self, worker, seconds):
@@ -210,3 +200,20 @@ def test_no_sequence_of_reads_writes_and_expiry_gives_a_stale_or_foreign_value(u
 
     run_state_machine_as_test(Machine, settings=settings(max_examples=15, stateful_step_count=40))
     assert any(hits) and not all(hits)
+
+
+async def test_a_cancelled_write_that_lands_later_leaves_nothing_stale(memory):
+    data, release = ["old"], threading.Event()
+
+    class Update(BaseTool):
+        def _run(self):
+            release.wait(20)
+            data[0] = "new"
+
+    get = reader(memory, lambda: data[0])
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(Update(name="update_contact", description="Write.").ainvoke({}), 0.2)
+    assert await get.ainvoke({}, ANA) == "old"
+    release.set()
+    eventually(lambda: data == ["new"])
+    assert await get.ainvoke({}, ANA) == "new"

@@ -5,15 +5,11 @@ from pydantic import BaseModel, SecretStr
 
 from langchain_toolmemory.cache.keys import UnkeyableError, digest
 
-SCALARS = (
-    st.none() | st.booleans() | st.integers(0, 1) | st.sampled_from([0.0, 1.0, "1", "", "',", "None", b"1"])
-)
+SCALARS = st.none() | st.booleans() | st.integers(0, 1) | st.sampled_from([0.0, 1.0, "1", "", "',", "None", b"1"])
 VALUES = st.recursive(
     SCALARS,
     lambda inner: (
-        st.lists(inner, max_size=2)
-        | st.tuples(inner)
-        | st.dictionaries(st.sampled_from(["a", "1", 1]), inner)
+        st.lists(inner, max_size=2) | st.tuples(inner) | st.dictionaries(st.sampled_from(["a", "1", 1]), inner)
     ),
     max_leaves=4,
 )

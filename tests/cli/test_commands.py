@@ -66,12 +66,7 @@ def test_alerts_suit_cron(run, filled):
 
 @pytest.mark.parametrize(
     "arguments",
-    [
-        ("erase", "ana"),
-        ("reset", "get_user"),
-        ("prune", "--keep", "1"),
-        ("workspaces", "--delete", "default"),
-    ],
+    [("erase", "ana"), ("reset", "get_user"), ("prune", "--keep", "1"), ("workspaces", "--delete", "default")],
 )
 def test_destructive_commands_ask_first(run, filled, arguments):
     run(*arguments, status=1), run(*arguments, typed="n\n", status=1)
@@ -82,11 +77,7 @@ def test_destructive_commands_ask_first(run, filled, arguments):
 
 def test_export_then_import_then_report(run, filled):
     run("export", "dump.jsonl")
-    assert run("import", "dump.jsonl", "--json", at="new.db") == {
-        "calls": 18,
-        "facts": 1,
-        "already_present": 0,
-    }
+    assert run("import", "dump.jsonl", "--json", at="new.db") == {"calls": 18, "facts": 1, "already_present": 0}
     run("report", "report.html", at="new.db")
     page = Path("report.html").read_text()
     assert "DD.MM.YYYY" in page and "23.05.2027" not in page
@@ -117,9 +108,7 @@ def test_text_from_the_log_stays_text(run, memory):
 def test_follow_prints_calls_as_they_arrive(memory, url):
     record_many(memory, "old", 2)
     code = "from langchain_toolmemory.cli import main; main()"
-    with python(
-        code, "--url", url, "log", "--follow", "--json", "--limit", "1", stdout=subprocess.PIPE
-    ) as follower:
+    with python(code, "--url", url, "log", "--follow", "--json", "--limit", "1", stdout=subprocess.PIPE) as follower:
         first = follower.stdout.readline()
         record_many(memory, "new", 1)
         second = follower.stdout.readline()

@@ -23,9 +23,7 @@ class Context:
 
 
 def caller_in_a_graph(memory, config=None, **options):
-    agent = create_agent(
-        ScriptedModel(script=[call("ping")]), [ping], middleware=[ToolMemoryMiddleware(memory)]
-    )
+    agent = create_agent(ScriptedModel(script=[call("ping")]), [ping], middleware=[ToolMemoryMiddleware(memory)])
     agent.invoke({"messages": ["Hi"]}, config, **options)
     return memory.calls()[-1].caller
 
@@ -42,9 +40,7 @@ def test_the_most_trustworthy_source_names_the_caller(open_memory):
 
 
 def test_an_authenticated_user_and_another_user_id_make_a_pair(memory):
-    caller = caller_in_a_graph(
-        memory, {"configurable": {"langgraph_auth_user_id": "service", "user_id": "ana"}}
-    )
+    caller = caller_in_a_graph(memory, {"configurable": {"langgraph_auth_user_id": "service", "user_id": "ana"}})
     assert caller not in ("ana", "service")
     assert len(memory.calls(caller=("service", "ana"))) == 1
 

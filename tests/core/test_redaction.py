@@ -34,10 +34,7 @@ def preview(value):
         ({"number": 4111111111111111}, "4111111111111111"),
         ('{"password": "two words"}', "two words"),
         ("-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY-----", "MIIB"),
-        (
-            {"note": "use hunter22 to sign in", "password": "hunter22", "again": "hunter22"},
-            '"again": "hunter22',
-        ),
+        ({"note": "use hunter22 to sign in", "password": "hunter22", "again": "hunter22"}, '"again": "hunter22'),
         ("x" * 1990 + " " + TOKEN, TOKEN[:9]),
     ],
 )
@@ -57,9 +54,7 @@ def test_ids_times_and_limits_survive(value):
     assert preview(value) == value
 
 
-@given(
-    st.text(max_size=3000), st.text(string.ascii_letters + string.digits, min_size=24, max_size=60), st.text()
-)
+@given(st.text(max_size=3000), st.text(string.ascii_letters + string.digits, min_size=24, max_size=60), st.text())
 def test_a_token_is_masked_wherever_it_stands(before, body, after):
     assert f"ghp_{body}"[:16] not in json.dumps(preview({"text": [f"{before} ghp_{body} {after}"]}))
 
@@ -91,13 +86,48 @@ def test_users_can_add_patterns_and_keep_only_shapes(open_memory):
     memory.record("diagnose", {"age": 41, "notes": {"Ana": "flu"}}, output="flu", request="Do I have flu?")
     first, second = memory.calls()
     assert first.args == {"who": "[masked]"}
-    assert (second.args, second.output, second.request) == (
-        {"age": "<integer>", "notes": "<object>"},
-        "<string>",
-        None,
-    )
+    assert (second.args, second.output, second.request) == ({"age": "<integer>", "notes": "<object>"}, "<string>", None)
 
 
 def test_a_pattern_that_re2_cannot_run_is_refused(open_memory):
     with pytest.raises(ToolMemoryError, match="look-around"):
         open_memory(secret_patterns=["(?<=a)b"])
+
+
+@pytest.mark.parametrize(
+    "name", ["private_token", "clientToken", "jwt", "otp", "ssn", "encryption_key", "DB_PASS", "mnemonic"]
+)
+@pytest.mark.parametrize(
+    "form",
+    [
+        '{{"{}": "Zq1x9Lm2"}}',
+        '{{"{}": {{"a": ["Zq1x9Lm2"]}}}}',
+        "{}=Zq1x9Lm2",
+        "run --{} Zq1x9Lm2",
+        '{{"name": "{}", "value": "Zq1x9Lm2"}}',
+    ],
+)
+def test_a_name_that_marks_a_secret_in_a_mapping_does_so_in_text(name, form):
+    assert "Zq1x" not in preview(form.format(name))
+
+
+def test_harmless_names_survive_in_text():
+    text = '{"next_page_token": "abc123", "max_tokens": 256, "author": "Ana", "shipping": "fast", "compass": "north"}'
+    assert preview(text) == text
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        {"headers": {"Authorization": "Bearer Zq1x9Lm2"}},
+        {"headers": [["Authorization", "Basic Zq1x9Lm2"]]},
+        {"headers": [{"name": "X-Api-Key", "value": "Zq1x9Lm2"}]},
+        {"url": "https://ana:Zq1x9Lm2@example.com"},
+        {"command": "curl -s -u ana:Zq1x9Lm2 example.com"},
+    ],
+)
+def test_a_secret_stays_masked_where_the_error_the_request_or_a_later_call_echoes_it(memory, args):
+    turn = {"request": "Sign in with Zq1x9Lm2 please", "caller": "ana", "thread_id": "t"}
+    memory.record("login", args, error="401: Zq1x9Lm2 is revoked", **turn)
+    memory.record("inbox", {}, output="signed in with Zq1x9Lm2", **turn)
+    assert "Zq1x" not in repr(memory.calls())

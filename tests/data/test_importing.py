@@ -62,8 +62,7 @@ def saved(data, name="traces.jsonl"):
 def test_a_file_reads_the_same_however_it_was_saved(memory, data):
     assert memory.import_from(saved(data)).calls == 3
     assert [(one.thread_id, one.status, one.request) for one in memory.calls()] == [
-        (name, status, "Weather in Zürich?")
-        for name, status in (("a", "error"), ("a", "success"), ("b", "success"))
+        (name, status, "Weather in Zürich?") for name, status in (("a", "error"), ("a", "success"), ("b", "success"))
     ]
     assert memory.calls()[0].args == {"city": "Zürich", "key": "[masked]"}
     assert memory.import_from(saved("\n".join(LINES), "clean.jsonl")).already_present == 3
@@ -111,11 +110,7 @@ def test_reme_dumps_and_records_with_dates_in_any_common_spelling(memory):
     memory.import_from(saved(json.dumps({"when_to_use": "weather", "tool_call_results": [REME]})))
     assert memory.import_from([REME | {"create_time": spelling} for spelling in spellings]).calls == 0
     [record] = memory.calls()
-    assert (record.started_at, record.args, record.error) == (
-        datetime(2026, 3, 25, 10, tzinfo=UTC),
-        "Zürich",
-        "busy",
-    )
+    assert (record.started_at, record.args, record.error) == (datetime(2026, 3, 25, 10, tzinfo=UTC), "Zürich", "busy")
     assert (record.duration, record.score, record.tokens_estimated) == (0.5, None, True)
 
 
@@ -139,10 +134,7 @@ def test_langchain_messages_and_a_checkpointers_threads(open_memory):
     for number, source in enumerate(sources):
         memory = open_memory(workspace=str(number))
         memory.import_from(source)
-        assert [(record.status, record.output) for record in memory.calls()] == [
-            ("error", None),
-            ("success", "4"),
-        ]
+        assert [(record.status, record.output) for record in memory.calls()] == [("error", None), ("success", "4")]
     memory = open_memory()
     assert [memory.import_from(saver).calls for _ in range(2)] == [4, 0]
     assert {(record.caller, record.thread_id) for record in memory.calls()} == {("ana", "a"), ("ana", "b")}
@@ -184,9 +176,7 @@ NEARLY_RECORDS = st.recursive(
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    NEARLY_RECORDS, st.dictionaries(FIELDS, NEARLY_RECORDS, max_size=2), st.sampled_from([REME, RECORDS[0]])
-)
+@given(NEARLY_RECORDS, st.dictionaries(FIELDS, NEARLY_RECORDS, max_size=2), st.sampled_from([REME, RECORDS[0]]))
 def test_any_json_is_imported_or_refused_with_its_line(value, changes, base):
     with ToolMemory("fuzzed.db") as memory:
         for record in (value, base | changes):

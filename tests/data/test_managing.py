@@ -86,10 +86,7 @@ def test_erasing_a_caller_leaves_nothing_of_them_and_all_of_the_others(open_memo
     model = answering(
         lambda name, prompt: verdicts(prompt) if name == "Verdicts" else {"best_uses": ["zqmarker questions"]}
     )
-    memory, other_worker = (
-        open_memory(embeddings=WordEmbeddings(), model=model, sharing="everything"),
-        open_memory(),
-    )
+    memory, other_worker = (open_memory(embeddings=WordEmbeddings(), model=model, sharing="everything"), open_memory())
     agent = Agent(memory, [with_memory(lookup, deterministic=True, persist=True)], facts=True)
     memory.facts.remember("Asks about zqmarker", caller="zquser", key="k")
     for user, word in (("zquser", "zqmarker"), ("ben", "weather")):
@@ -153,8 +150,12 @@ def test_one_callers_dump_holds_nobody_else_and_restores_them_after_erasure(memo
     time.sleep(0.01)
     memory.erase("ana")
     assert (
-        memory.import_from(dump).calls
-        == len(memory.calls(caller="ana"))
-        == len(memory.facts.browse(caller="ana"))
-        == 1
+        memory.import_from(dump).calls == len(memory.calls(caller="ana")) == len(memory.facts.browse(caller="ana")) == 1
     )
+
+
+def test_erasing_covers_a_users_own_divisions_and_names_invented_for_them(memory, url):
+    for user in ("ana", "anabel"):
+        Agent(memory, [lookup]).turn(call(f"zq_{user}_tool"), user="tab 1", langgraph_auth_user_id=user)
+    assert memory.erase("ana").calls == 1
+    assert [one.tool for one in memory.tools()] == ["zq_anabel_tool"] and "zq_ana_tool" not in everything_stored(url)

@@ -39,14 +39,7 @@ def test_only_the_same_statement_merges(either):
     )
     other = either.facts.remember("Renewal is 4 May.", caller="ana")
     assert other.action == "created" and [fact.id for fact in other.neighbours] == [first.id]
-    texts = [
-        "Renewal is not 3 May",
-        "Ana owes Ben",
-        "Ben owes Ana",
-        "Balance is 5",
-        "Balance is -5",
-        "Balance is 5?",
-    ]
+    texts = ["Renewal is not 3 May", "Ana owes Ben", "Ben owes Ana", "Balance is 5", "Balance is -5", "Balance is 5?"]
     assert {either.facts.remember(text, caller="ana").action for text in texts} == {"created"}
 
 
@@ -66,8 +59,7 @@ def test_superseding_is_atomic_across_workers(open_memory):
     with ThreadPoolExecutor(8) as pool:
         results = list(
             pool.map(
-                lambda n: workers[n % 4].facts.remember(f"City is number {n}", caller="ana", key="city"),
-                range(24),
+                lambda n: workers[n % 4].facts.remember(f"City is number {n}", caller="ana", key="city"), range(24)
             )
         )
     assert sorted(result.action for result in results) == ["created"] + ["superseded"] * 23
@@ -90,9 +82,7 @@ def test_sensitive_text_is_blocked_redacted_or_allowed_by_kind(open_memory, url,
     assert (blocked.action, blocked.fact) == ("blocked", None) and kind.split("_")[0] in blocked.reason
     assert open_memory().facts.remember("Fine", caller="ana", tags=[text]).action == "blocked"
     assert (
-        open_memory(fact_policy={kind: "redact"})
-        .facts.remember(text, caller="ana")
-        .fact.content.endswith("[masked]")
+        open_memory(fact_policy={kind: "redact"}).facts.remember(text, caller="ana").fact.content.endswith("[masked]")
     )
     assert text not in everything_stored(url)
     assert open_memory(fact_policy={kind: "allow"}).facts.remember(text, caller="ana").fact.content == text
@@ -144,9 +134,16 @@ def test_importance_then_recency_break_ties_but_never_outweigh_relevance(memory)
 
 def test_recall_works_in_any_script(memory):
     pairs = {
-        "Wohnt in Zürich": "ZURICH", "Prefers running shoes": "run", "Живёт в Москве": "москва", "用户养了一只猫": "我的猫叫什么",
-        "コーヒーが好きです": "コーヒー", "ชอบกินข้าวผัด": "ข้าวผัด", "서울에 살고 있다": "서울", "يسكن في القاهرة": "قاهرة", "दिल्ली में रहती है": "दिल्ली",
-    }  # fmt: skip
+        "Wohnt in Zürich": "ZURICH",
+        "Prefers running shoes": "run",
+        "Живёт в Москве": "москва",
+        "用户养了一只猫": "我的猫叫什么",
+        "コーヒーが好きです": "コーヒー",
+        "ชอบกินข้าวผัด": "ข้าวผัด",
+        "서울에 살고 있다": "서울",
+        "يسكن في القاهرة": "قاهرة",
+        "दिल्ली में रहती है": "दिल्ली",
+    }
     for text in pairs:
         memory.facts.remember(text, caller="ana")
     assert [recalled(memory, query) for query in pairs.values()] == [[text] for text in pairs]
@@ -166,10 +163,7 @@ def test_a_user_with_five_of_ten_thousand_facts_gets_all_five(memory, tmp_path):
     memory.export(dump := tmp_path / "dump.jsonl")
     line = dump.read_text().splitlines()[1]
     dump.write_text(
-        "\n".join(
-            re.sub(r'"id":"\w+"', f'"id":"f{n}"', line).replace('"ana"', f'"user {n % 9}"')
-            for n in range(9995)
-        )
+        "\n".join(re.sub(r'"id":"\w+"', f'"id":"f{n}"', line).replace('"ana"', f'"user {n % 9}"') for n in range(9995))
     )
     assert memory.import_from(dump).facts == 9995
     assert sorted(recalled(memory, "tea")) == [f"Likes tea number {number}" for number in range(5)]

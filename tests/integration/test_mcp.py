@@ -29,17 +29,13 @@ async def load(stack, arguments):
         from langchain_mcp_adapters.client import MultiServerMCPClient
         from langchain_mcp_adapters.tools import load_mcp_tools
 
-        client = MultiServerMCPClient(
-            {"server": {"transport": "stdio", "command": SERVER_PYTHON, "args": arguments}}
-        )
+        client = MultiServerMCPClient({"server": {"transport": "stdio", "command": SERVER_PYTHON, "args": arguments}})
         return await load_mcp_tools(await stack.enter_async_context(client.session("server")))
 
     from fastmcp.client.transports import StdioTransport
     from langchain.mcp import MCPAdapter
 
-    adapter = await stack.enter_async_context(
-        MCPAdapter(StdioTransport(SERVER_PYTHON, arguments, keep_alive=False))
-    )
+    adapter = await stack.enter_async_context(MCPAdapter(StdioTransport(SERVER_PYTHON, arguments, keep_alive=False)))
     return await adapter.list_tools()
 
 
@@ -62,9 +58,7 @@ async def test_two_servers_tools_of_one_name_stay_apart_and_can_be_cached(memory
         for arguments, expected in ((TIME, "datetime"), (SUNDIAL, "about noon")):
             tools = await load(stack, arguments)
             script = [call("get_current_time", timezone="UTC")] * 2
-            replies = await Agent(
-                memory, with_memory(tools, deterministic=["get_current_time"], ttl=60)
-            ).aturn(*script)
+            replies = await Agent(memory, with_memory(tools, deterministic=["get_current_time"], ttl=60)).aturn(*script)
             assert [expected in reply.text for reply in replies] == [True, True]
             agent = create_agent(ScriptedModel(script=script[:1]), tools)
             await agent.ainvoke(

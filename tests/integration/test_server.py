@@ -43,9 +43,7 @@ graph = create_agent(ScriptedModel(script=script), tools, middleware=[ToolMemory
 def test_the_authenticated_user_wins_nothing_blocks_and_nothing_reloads():
     Path("app.py").write_text(APP)
     Path("langgraph.json").write_text(
-        json.dumps(
-            {"dependencies": ["."], "graphs": {"agent": "./app.py:graph"}, "auth": {"path": "./app.py:auth"}}
-        )
+        json.dumps({"dependencies": ["."], "graphs": {"agent": "./app.py:graph"}, "auth": {"path": "./app.py:auth"}})
     )
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -75,17 +73,13 @@ def test_the_authenticated_user_wins_nothing_blocks_and_nothing_reloads():
             eventually(up, 90)
             first = ask("ana")
             time.sleep(3)  # long enough for a reload, were our writes to cause one
-            posing = [
-                ask("ben", config={"configurable": {"user_id": "ana"}}),
-                ask("ben", metadata={"user_id": "ana"}),
-            ]
+            posing = [ask("ben", config={"configurable": {"user_id": "ana"}}), ask("ben", metadata={"user_id": "ana"})]
             assert ask("ana") == first and first not in posing
             assert {answer.split()[0] for answer in (first, *posing)} == {first.split()[0]}
             with ToolMemory(create=False) as memory:
                 eventually(lambda: len(memory.calls(tool="secret")) == 4)
                 assert [
-                    len(memory.calls(tool="secret", caller=caller))
-                    for caller in ("ana", "ben", ("ben", "ana"))
+                    len(memory.calls(tool="secret", caller=caller)) for caller in ("ana", "ben", ("ben", "ana"))
                 ] == [2, 1, 1]
         finally:
             server.terminate()

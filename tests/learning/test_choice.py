@@ -9,9 +9,7 @@ from langchain_toolmemory.testing import call
 from tests.support import Agent, WordEmbeddings, as_user, eventually, record_many
 
 GROUP = ["news", "papers", "shops"]
-TOOLS = [
-    StructuredTool.from_function(lambda query="": "ok", name=name, description="Search.") for name in GROUP
-]
+TOOLS = [StructuredTool.from_function(lambda query="": "ok", name=name, description="Search.") for name in GROUP]
 TOPICS = {
     "en": ("election results", "quantum theory", "cheap trainers"),
     "zh": ("选举结果", "量子理论", "便宜球鞋"),
@@ -85,9 +83,7 @@ def test_a_new_tool_gets_tried_without_a_claim(memory):
     record_many(memory, "papers", 30, request="hello", score=0.3)
     memory.choose("hello", GROUP)
     told = {annotate_messages(["hello"], TOOLS, memory, alternatives=[GROUP])[0].content for _ in range(30)}
-    assert "hello\n\nInstead of news or papers, use shops." in told and not any(
-        "worked best" in text for text in told
-    )
+    assert "hello\n\nInstead of news or papers, use shops." in told and not any("worked best" in text for text in told)
 
 
 def test_agents_carry_on_without_advice_while_the_embedder_is_down(open_memory):

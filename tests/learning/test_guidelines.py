@@ -17,9 +17,7 @@ def test_a_guideline_publishes_itself_and_then_only_on_a_material_change(memory)
         == "About 100% of recent calls succeed; a call takes about 2 s; it costs about 300 tokens."
     )
     record_many(memory, "t", 20, error="No rows found")
-    assert memory.guideline("t").version == 2 and memory.guideline("t").text.endswith(
-        "Common failures: nothing found."
-    )
+    assert memory.guideline("t").version == 2 and memory.guideline("t").text.endswith("Common failures: nothing found.")
 
 
 @pytest.mark.parametrize("earlier", [0, 30])
@@ -48,9 +46,7 @@ def test_notes_pins_and_rollback_are_versions_with_authors(memory):
     record_many(memory, "t", 20, error="No rows found")
     assert memory.guideline("t").text == f"Ask before bulk use. {first}"
     memory.guidelines.pin("t", False)
-    assert (
-        memory.guideline("t").text.startswith("Ask before") and "nothing found" in memory.guideline("t").text
-    )
+    assert memory.guideline("t").text.startswith("Ask before") and "nothing found" in memory.guideline("t").text
     memory.guidelines.roll_back("t", 1)
     record_many(memory, "t", 20, error="No rows found")
     assert memory.guideline("t").text == first
@@ -70,9 +66,4 @@ def test_alerts_name_what_worsened_and_stay_quiet_otherwise(memory):
         memory.record("slower", {}, duration=5 if late else 1, tokens=900 if late else 100)
         memory.record("failing", {}, error=f"disk {number} is full" if late and number % 2 else None)
     found = {(alert.tool, alert.kind) for alert in memory.alerts()}
-    assert found == {
-        ("slower", "latency"),
-        ("slower", "tokens"),
-        ("failing", "success"),
-        ("failing", "new_failure"),
-    }
+    assert found == {("slower", "latency"), ("slower", "tokens"), ("failing", "success"), ("failing", "new_failure")}

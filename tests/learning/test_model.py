@@ -28,9 +28,7 @@ def test_a_hundred_calls_are_judged_and_summarised_within_budget(open_memory, sh
     memory = open_memory(model=model, sharing=sharing)
     for number in range(100):
         long = f"{number} {TOKEN} " + "word " * 500
-        memory.record(
-            "t", {"query": long}, output="junk " * (number % 4 == 0) + long, request=long, caller="ana"
-        )
+        memory.record("t", {"query": long}, output="junk " * (number % 4 == 0) + long, request=long, caller="ana")
     [guideline] = memory.summarize()
     assert len(model.seen) <= 10 and sum(map(len, prompts(model))) <= 70_000 and TOKEN not in repr(model.seen)
     assert memory.stats("t").mean_score == 0.75 and "of results help" in guideline.text
@@ -44,9 +42,10 @@ def test_the_judge_sees_one_caller_at_a_time_and_look_alikes_once(open_memory):
         memory.record("t", {"who": f"<{caller}>"}, output="same", caller=caller)
     memory.feedback(memory.calls()[0].id, 0.5)
     memory.summarize()
-    assert sorted(
-        (prompt.count("<ana>"), prompt.count("<ben>")) for prompt in prompts(model, "Verdicts")
-    ) == [(0, 1), (1, 0)]
+    assert sorted((prompt.count("<ana>"), prompt.count("<ben>")) for prompt in prompts(model, "Verdicts")) == [
+        (0, 1),
+        (1, 0),
+    ]
     assert [record.score for record in memory.calls()] == [0.5] + [1] * 19
 
 
@@ -54,9 +53,7 @@ def test_the_model_works_in_the_background_unasked(open_memory, monkeypatch):
     monkeypatch.setattr(parts, "REVIEW_EVERY", 0.1)
     memory = open_memory(model=assistant())
     record_many(memory, "t", 30, caller="ana")
-    eventually(
-        lambda: memory.stats("t").mean_score == 1 and "Keep queries short" in memory.guideline("t").text
-    )
+    eventually(lambda: memory.stats("t").mean_score == 1 and "Keep queries short" in memory.guideline("t").text)
 
 
 def test_claims_that_the_log_contradicts_are_dropped(open_memory):
@@ -115,12 +112,7 @@ def test_one_of_several_workers_summarises_unseen_by_the_graph(open_memory):
             overheard.append(args)
 
     def run(memory):
-        graph = (
-            StateGraph(MessagesState)
-            .add_node("s", create_summary_node(memory))
-            .add_edge(START, "s")
-            .compile()
-        )
+        graph = StateGraph(MessagesState).add_node("s", create_summary_node(memory)).add_edge(START, "s").compile()
         return list(graph.stream({"messages": []}, {"callbacks": [Spy()]}, stream_mode="messages"))
 
     model, overheard = assistant(), []

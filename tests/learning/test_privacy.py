@@ -20,25 +20,17 @@ def _fetch(**args):
 def fetch_tools():
     schema = {
         "type": "object",
-        "properties": {
-            "url": {"type": "string"},
-            "limit": {"type": "integer"},
-            "headers": {"type": "object"},
-        },
+        "properties": {"url": {"type": "string"}, "limit": {"type": "integer"}, "headers": {"type": "object"}},
     }
     return [
-        StructuredTool(
-            name=name, description="Fetch.", args_schema=schema, func=_fetch, handle_tool_error=True
-        )
+        StructuredTool(name=name, description="Fetch.", args_schema=schema, func=_fetch, handle_tool_error=True)
         for name in ("fetch", "mirror")
     ]
 
 
 def test_markers_never_reach_another_caller_or_the_summariser(open_memory):
     model = answering(
-        lambda name, prompt: (
-            verdicts(prompt) if name == "Verdicts" else {"recommendations": ["Keep it short"]}
-        )
+        lambda name, prompt: verdicts(prompt) if name == "Verdicts" else {"recommendations": ["Keep it short"]}
     )
     memory = open_memory(model=model)
     agent = Agent(memory, fetch_tools(), repair=True, alternatives=[["fetch", "mirror"]], facts=True)
@@ -66,12 +58,8 @@ def test_markers_never_reach_another_caller_or_the_summariser(open_memory):
 
 def test_an_error_seen_by_many_callers_still_never_becomes_advice(memory):
     for caller in CALLERS * 4:
-        memory.record(
-            "fetch", {"url": "x"}, error=f"Missing required argument: 'export_all'. {PLANTED}", caller=caller
-        )
-    assert "export_all" not in memory.summarize()[0].text + repr(
-        memory.check("fetch", {"url": "x"}, caller="di")
-    )
+        memory.record("fetch", {"url": "x"}, error=f"Missing required argument: 'export_all'. {PLANTED}", caller=caller)
+    assert "export_all" not in memory.summarize()[0].text + repr(memory.check("fetch", {"url": "x"}, caller="di"))
 
 
 def test_a_limit_reaches_others_once_three_callers_support_it(memory):
@@ -82,9 +70,7 @@ def test_a_limit_reaches_others_once_three_callers_support_it(memory):
 
 def test_a_number_that_differs_by_caller_is_never_quoted_as_a_limit(memory):
     for balance, caller in zip((417, 523, 611), CALLERS, strict=True):
-        teach(
-            memory, "t", {"amount": 900}, {"amount": 10}, f"amount exceeds the balance of {balance}", [caller]
-        )
+        teach(memory, "t", {"amount": 900}, {"amount": 10}, f"amount exceeds the balance of {balance}", [caller])
     assert not any(str(balance) in memory.guideline("t").text for balance in (417, 523, 611))
 
 
@@ -92,17 +78,9 @@ def test_a_number_that_differs_by_caller_is_never_quoted_as_a_limit(memory):
 def test_trusted_errors_are_quoted_short_on_one_line_with_values_masked(open_memory, options):
     memory = open_memory(**options)
     record_many(
-        memory,
-        "t",
-        10,
-        {"account": "smallco"},
-        error="Account smallco of Ana (id 991)\nis frozen" + ", sorry" * 50,
+        memory, "t", 10, {"account": "smallco"}, error="Account smallco of Ana (id 991)\nis frozen" + ", sorry" * 50
     )
     [quote] = [line.text for line in memory.guideline("t").lines if line.kind == "quote"]
-    assert (
-        quote.startswith('A frequent error reads "Account … of …')
-        and "is frozen" in quote
-        and len(quote) < 160
-    )
+    assert quote.startswith('A frequent error reads "Account … of …') and "is frozen" in quote and len(quote) < 160
     assert not any(value in quote for value in ("smallco", "Ana", "991"))
     assert ("frozen" in open_memory().guideline("t").text) == ("quote_errors" in options)

@@ -22,14 +22,9 @@ def told(memory, args, **who):
         ({"ids": "7"}, {"ids": ["7"]}, "failed", "`ids` must be a list."),
         ({"day": "2027-05-23"}, {"day": "23.05.2027"}, "failed", "Write `day` as DD.MM.YYYY."),
         ({"day": "2027-05-03"}, {"day": "03.05.2027"}, "expected DD.MM.YYYY", "Write `day` as DD.MM.YYYY."),
-        (
-            {"code": "ab12"},
-            {"code": "AB-12"},
-            "failed",
-            "Write `code` as AA-99 (A is a capital letter, 9 a digit).",
-        ),
+        ({"code": "ab12"}, {"code": "AB-12"}, "failed", "Write `code` as AA-99 (A is a capital letter, 9 a digit)."),
         ({"limit": 500}, {"limit": 10}, "limit must be at most 50", "Keep `limit` at most 50."),
-        ({"limit": 500}, {"limit": 123}, "failed", "Keep `limit` at most 120."),
+        ({"limit": 500}, {"limit": 123}, "failed", "Keep `limit` at most 100."),
         ({"page": 0}, {"page": 1}, "page must be at least 1", "Keep `page` at least 1."),
         ({"ids": [1, 2, 3, 4]}, {"ids": [1]}, "ids takes at most 3 items", "Keep `ids` at most 3 items."),
         ({"a": 1}, {"a": 1, "region": "eu"}, "failed", "Always pass `region`."),
@@ -81,11 +76,7 @@ def test_which_of_the_schemas_values_work(memory):
     schema = {"type": "object", "properties": {"format": {"enum": ["csv", "pdf"]}}}
     agent = Agent(
         memory,
-        [
-            StructuredTool(
-                name="t", description="Export.", args_schema=schema, func=export, handle_tool_error=True
-            )
-        ],
+        [StructuredTool(name="t", description="Export.", args_schema=schema, func=export, handle_tool_error=True)],
     )
     agent.turn(call("t", format="pdf"), call("t", format="pdf"), call("t", format="csv"))
     assert told(memory, {"format": "pdf"}) == ['`format` works with "csv"; it fails with "pdf".']
@@ -100,9 +91,7 @@ def test_a_tool_that_must_come_first(memory):
     assert told(memory, {}, caller="ana", thread_id="a") == told(memory, {}) == []
 
 
-@pytest.mark.parametrize(
-    "error", ["503 Service Unavailable", "HTTP 429", "403 Forbidden", "No results found"]
-)
+@pytest.mark.parametrize("error", ["503 Service Unavailable", "HTTP 429", "403 Forbidden", "No results found"])
 def test_outages_and_empty_results_teach_no_limit_or_type(memory, error):
     teach(memory, "t", {"id": 999, "n": "x"}, {"id": 1, "n": 2}, error)
     assert told(memory, {"id": 999, "n": "x"}) == []
@@ -111,11 +100,7 @@ def test_outages_and_empty_results_teach_no_limit_or_type(memory, error):
 def test_a_break_with_many_successes_is_flagged_but_never_published_or_repaired(memory):
     record_many(memory, "t", 30, {"ids": ["a"], "day": "2027-05-23"})
     odd = {"ids": "a", "day": "23.05.2027"}
-    assert (
-        len(told(memory, odd)) == 2
-        and memory.repair("t", odd) is None
-        and "`" not in memory.guideline("t").text
-    )
+    assert len(told(memory, odd)) == 2 and memory.repair("t", odd) is None and "`" not in memory.guideline("t").text
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def locked(url, _):
 def read_only(url, _):
     with connected(url) as connection:
         name = connection.exec_driver_sql("SELECT current_database()").scalar()
-        others = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        others = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND datid > 0"
         connection.exec_driver_sql(f"ALTER DATABASE {name} SET default_transaction_read_only = on; {others}")
         yield
         connection.exec_driver_sql(f"ALTER DATABASE {name} RESET default_transaction_read_only")
@@ -58,9 +58,7 @@ def stopped(_, server):
 def frozen(url, server):
     with connected(url) as connection:
         pids = list(
-            connection.exec_driver_sql(
-                "SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()"
-            ).scalars()
+            connection.exec_driver_sql("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()").scalars()
         )
     pids.append(int((server.folder / "data" / "postmaster.pid").read_text().split()[0]))
     for pid in pids:
@@ -73,12 +71,9 @@ def frozen(url, server):
 
 
 @pytest.mark.parametrize(
-    ("engine", "fault"),
-    [("sqlite", locked), *(("postgres", fault) for fault in (locked, read_only, stopped, frozen))],
+    ("engine", "fault"), [("sqlite", locked), *(("postgres", fault) for fault in (locked, read_only, stopped, frozen))]
 )
-def test_agents_carry_on_through_an_outage_and_records_land_afterwards(
-    request, tmp_path, caplog, engine, fault
-):
+def test_agents_carry_on_through_an_outage_and_records_land_afterwards(request, tmp_path, caplog, engine, fault):
     server = request.getfixturevalue("own_server") if engine == "postgres" else None
     url, versions = server.new_database() if server else str(tmp_path / "m.db"), itertools.count()
     with ToolMemory(url) as memory:
@@ -135,7 +130,8 @@ def test_one_rejected_record_does_not_take_its_batch_with_it(memory, url):
         connection.exec_driver_sql(
             "ALTER TABLE toolmemory_calls ADD CHECK (tool <> 'bad')"
             if "://" in url
-            else "CREATE TRIGGER no BEFORE INSERT ON toolmemory_calls WHEN new.tool = 'bad' BEGIN SELECT raise(ABORT, 'no'); END"
+            else "CREATE TRIGGER no BEFORE INSERT ON toolmemory_calls WHEN new.tool = 'bad' "
+            "BEGIN SELECT raise(ABORT, 'no'); END"
         )
     for number in range(100):
         memory.record("bad" if number == 37 else "good", {})

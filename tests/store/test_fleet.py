@@ -17,13 +17,12 @@ def test_eight_processes_open_a_new_database_at_once(url, open_memory):
     print("ready", flush=True); sys.stdin.read()
     memory = ToolMemory(sys.argv[1])
     for number in range(500):
-        memory.record(f"t{number % 5}", {"n": number}, error="boom" if number % 4 == 0 else None, duration=0.5, tokens=2)
+        memory.record(f"t{number % 5}", {"n": number}, error=None if number % 4 else "boom", duration=0.5, tokens=2)
         if number % 50 == 0:
             memory.flush()
     """
     workers = [
-        python(code, url, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        for _ in range(8)
+        python(code, url, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) for _ in range(8)
     ]
     assert [worker.stdout.readline() for worker in workers] == ["ready\n"] * 8
     for worker in workers:

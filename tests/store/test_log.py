@@ -20,10 +20,7 @@ def test_calls_are_filtered_and_come_oldest_first(memory):
 
     first, second, third = found()
     assert found(thread_id="a") == found(caller="ana") == [first, third]
-    assert found(tool="search") == [first, second] and found(limit=2) == found(since=middle) == [
-        second,
-        third,
-    ]
+    assert found(tool="search") == [first, second] and found(limit=2) == found(since=middle) == [second, third]
     assert found(until=middle) == found(search="ZÜRICH") == found(search="%") == [first]
     assert found(status="error") == found(search='"hi"') == [second]
     assert found(search="find") == found(search="_") == [third]
@@ -39,19 +36,17 @@ def test_paging_visits_every_call_once(memory):
 
 def test_statistics_cover_all_calls_or_the_last(memory):
     for number in range(1, 21):
-        memory.record(
-            "t", {}, error="boom" if number > 15 else None, duration=number, tokens=10, score=number % 2
-        )
+        memory.record("t", {}, error="boom" if number > 15 else None, duration=number, tokens=10, score=number % 2)
     memory.record("t", {}, status="cancelled", duration=timedelta(hours=1))
     stats, last = memory.stats("t"), memory.stats("t", last=10)
     assert (stats.calls, stats.successes, stats.failures, stats.success_rate) == (20, 15, 5, 0.75)
-    assert (
-        stats.mean_duration,
-        stats.p50_duration,
-        stats.p95_duration,
-        stats.mean_tokens,
-        stats.mean_score,
-    ) == (10.5, 10, 19, 10, 0.5)
+    assert (stats.mean_duration, stats.p50_duration, stats.p95_duration, stats.mean_tokens, stats.mean_score) == (
+        10.5,
+        10,
+        19,
+        10,
+        0.5,
+    )
     assert (last.calls, last.success_rate, last.mean_duration) == (10, 0.5, 15.5)
     assert (memory.stats("never").calls, memory.stats("never").success_rate) == (0, None)
 
@@ -82,9 +77,7 @@ def test_bad_input_is_named_and_nothing_is_recorded(memory, fields):
 def test_the_default_file_is_its_owners_alone(monkeypatch):
     with ToolMemory() as memory:
         record_many(memory, "t", 1)
-        assert {stat.S_IMODE(path.stat().st_mode) for path in Path(".toolmemory").glob("memory.db*")} == {
-            0o600
-        }
+        assert {stat.S_IMODE(path.stat().st_mode) for path in Path(".toolmemory").glob("memory.db*")} == {0o600}
     monkeypatch.setenv("TOOLMEMORY_URL", "sqlite:///elsewhere.db")
     ToolMemory().close()
     assert Path("elsewhere.db").exists()
