@@ -1,5 +1,6 @@
 """The `toolmemory` command and the HTML report."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -13,6 +14,8 @@ __all__ = ["changing", "main", "reading"]
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 2 on bad input or an unusable database, and with 1 only from `alerts`, or when told no."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the log holds text that an ASCII terminal cannot show
     try:
         app(arguments, prog_name="toolmemory")
     except ToolMemoryError as error:

@@ -86,7 +86,7 @@ def _conversation(record: Mapping[str, Any], messages: Sequence[Any]) -> Iterato
         found: list[tuple[str, Any, Any, str | None]] = []
         if role == "user":
             request = text_of(content)
-        elif role == "assistant":
+        elif role == "assistant" or fields.get("tool_calls"):
             new = [
                 _requested(call, position)
                 for call in [*_listed(fields, "tool_calls"), *filter(None, [fields.get("function_call")])]

@@ -38,6 +38,8 @@ def _values(text: IO[str]) -> Iterator[tuple[int, Any]]:
     number, first = 1, text.readline(16 * _CHUNK)
     while first.isspace():
         number, first = number + 1, text.readline(16 * _CHUNK)
+    if not first:
+        raise InputError("The file is empty.")
     if first.strip() == "{" or (first.lstrip().startswith("[") and not _whole(first)):
         yield from _document(first, text, number)
         return

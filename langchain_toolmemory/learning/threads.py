@@ -28,6 +28,7 @@ IDLE = HOUR
 
 _MAX_THREADS = 10_000
 _TOUCH_EVERY = 5 * MINUTE
+_PATIENCE = 0.5  # longer than other waits: giving up changes what the thread is shown
 _COUNT = f"SELECT count(*) FROM {threads.name} WHERE workspace = ? AND caller = ? AND thread_id = ?"
 
 
@@ -74,7 +75,7 @@ class Threads:
         if not self._shelf.stale and self._db.glance(_COUNT, (self._db.workspace, *_row(identity).values())) == 0:
             return self.start(identity)
         with suppress(ToolMemoryError):
-            if thread := self._db.quickly(lambda connection: self._load(connection, identity)):
+            if thread := self._db.quickly(lambda connection: self._load(connection, identity), deadline=_PATIENCE):
                 return self._keep(identity, thread)
         return self.start(identity)
 

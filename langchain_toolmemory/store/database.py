@@ -89,12 +89,12 @@ class Database:
             yield connection
             connection.commit()
 
-    def quickly(self, job: Callable[[Connection], T], *, write: bool = False) -> T:
+    def quickly(self, job: Callable[[Connection], T], *, write: bool = False, deadline: float = DEADLINE) -> T:
         if time.monotonic() >= self._paused_until:
             if self.backend.in_process and self._key is not None:
                 return self._run_impatiently(job, write)
             with suppress(TimeoutError):
-                return self._workers.attempt(lambda: self._run_impatiently(job, write), DEADLINE)
+                return self._workers.attempt(lambda: self._run_impatiently(job, write), deadline)
         raise StoreUnavailableError(f"The database at {self.backend} is not answering.")
 
     def glance(self, sql: str, parameters: Sequence[object]) -> Any:
@@ -168,6 +168,7 @@ class Database:
                 migrations.migrate(connection)
                 connection.commit()
             stored = connection.scalar(select(schema.settings.c.value).where(schema.settings.c.name == "hash_key"))
+        self._engines[1].connect().close()  # so that no agent's short deadline is spent on connecting
         return hashlib.sha256(f"{stored}{os.environ.get('TOOLMEMORY_SECRET', '')}".encode()).digest()
 
     @contextmanager

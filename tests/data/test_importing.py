@@ -87,9 +87,10 @@ def test_a_conversation_that_has_grown_adds_only_its_new_calls(memory):
         (f'{LINES[0]}\n{{"toolmemory": "call", "call": {{}}}}', "Line 2: Object missing"),
         ('{"toolmemory": "dump", "version": 2}', "newer release"),
         (LINES[0].encode("utf-16"), "not UTF-8"),
+        ("\n", "is empty"),
         (gzip.compress(LINES[0].encode(), mtime=0)[:-12], "cannot be read"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_broken_file_is_named_by_line_and_nothing_is_written(memory, data, message):
     with pytest.raises(ToolMemoryError, match=message):
