@@ -1,6 +1,7 @@
 """Runs benchmarks and prints their results as Markdown tables."""
 
 import argparse
+import compileall
 import os
 import warnings
 from importlib import import_module
@@ -19,6 +20,8 @@ def main() -> None:
 
     warnings.filterwarnings("ignore", message=".* is in beta")
 
+    # As pip does on installing. Otherwise start-up times would include compiling the source.
+    compileall.compile_dir(Path(__file__).parent.parent / "langchain_toolmemory", quiet=1)
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(NEEDS_NOTHING + NEEDS_DATA + NEEDS_MODEL)}")
     parser.add_argument("--data", type=Path, help="the folder of public data sets")

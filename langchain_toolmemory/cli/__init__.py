@@ -1,5 +1,6 @@
 """The `toolmemory` command and the HTML report."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ __all__ = ["changing", "main", "reading"]
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 2 on bad input or an unusable database, and with 1 only from `alerts`, or when told no."""
+    gc.freeze()  # the imported modules are never garbage, and searching them at exit takes a fifth of a command
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the log holds text that an ASCII terminal cannot show
     try:
