@@ -32,10 +32,10 @@ _MAX_SECRETS = 50
 class Previewer:
     """Previews the parts of one call. A secret met in one part is masked where a later part echoes it."""
 
-    __slots__ = ("_characters", "_scanner", "_unscanned", "_values", "secrets", "whole")
+    __slots__ = ("_characters", "_unscanned", "_values", "scanner", "secrets", "whole")
 
     def __init__(self, scanner: Scanner) -> None:
-        self._scanner = scanner
+        self.scanner = scanner
         self._characters = self._values = 0
         self._unscanned: list[str] | None = None
         self.secrets: set[str] = set()
@@ -51,7 +51,7 @@ class Previewer:
             unscanned: list[str] = []
             copy = self._pass(value, unscanned)
             lines = "\n".join(unscanned)
-            if self.secrets or storable(lines) != lines or self._scanner.suspects(lines):
+            if self.secrets or storable(lines) != lines or self.scanner.suspects(lines):
                 return self._pass(value, None)
             return copy
         except Exception:  # a hostile repr, or a container that another thread is changing
@@ -70,7 +70,7 @@ class Previewer:
 
     def text(self, text: str, limit: int = MAX_CHARACTERS, *, sized: bool = True) -> str:
         head = storable(text[: limit + _LOOKAHEAD])
-        matches = self._scanner.find(head)
+        matches = self.scanner.find(head)
         for start, end, _ in matches:
             if not head[start:end].isalpha() and end - start >= SHORTEST_DISTINCTIVE:
                 self._remember(head[start:end], 0)
@@ -110,7 +110,7 @@ class Previewer:
     def _long_number(self, value: int) -> int | str:
         if value.bit_length() > 256:
             return f"<integer of {value.bit_length()} bits>"
-        return MASK if self._scanner.find(str(value)) else value
+        return MASK if self.scanner.find(str(value)) else value
 
     def _mapping(self, value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
         copy: dict[str, Any] = {}

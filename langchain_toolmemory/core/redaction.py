@@ -129,10 +129,10 @@ class Scanner:
 
     def suspects(self, lines: str) -> bool:
         """False only if `find` would find nothing in any run of the lines."""
-        return bool(self._any.Match(lines.encode()))
+        return bool(self._patterns and self._any.Match(lines.encode()))
 
     def find(self, text: str) -> list[Match]:
-        present = self._any.Match(text.encode())
+        present = self._patterns and self._any.Match(text.encode())
         return sorted(match for index in present for match in self._matches(index, text)) if present else []
 
     def _matches(self, index: int, text: str) -> Iterator[Match]:

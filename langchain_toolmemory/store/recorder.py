@@ -5,7 +5,7 @@ doing a whole batch at once costs a third as much.
 """
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from cachebox import LRUCache
@@ -18,7 +18,7 @@ from langchain_toolmemory.core.identity import Identity
 from langchain_toolmemory.core.outcome import FailurePredicate, Outcome, outcome_of
 from langchain_toolmemory.core.preview import SHORTEST_DISTINCTIVE, Previewer, shape_of
 from langchain_toolmemory.core.records import CallRecord, Status, ToolKey, new_id
-from langchain_toolmemory.core.redaction import Scanner
+from langchain_toolmemory.core.redaction import Scanner, storable
 from langchain_toolmemory.core.trail import MAX_CONVERSATIONS, Trails
 from langchain_toolmemory.store.log import Entry
 
@@ -27,6 +27,7 @@ REQUEST_READ = 2 * MAX_REQUEST
 CHARACTERS_PER_TOKEN = 4
 
 _HELD_WHOLE = 4000  # characters; a longer value is cut at once, which bounds the queue's memory
+_TEXT = frozenset({str})
 _IMMUTABLE = frozenset({int, float, bool, type(None)})
 
 
@@ -51,6 +52,7 @@ class Draft(Struct, gc=False):
     error: str | None = None
     status: Status = "success"
     previewer: Previewer | None = None
+    clean: bool = False
     entry: Entry | None = None
 
     id: str = ""
@@ -118,6 +120,20 @@ class Recorder:
             draft.error = message[:_HELD_WHOLE]
         return draft
 
+    def clear_of_secrets(self, drafts: Sequence[Draft]) -> None:
+        """Scans many drafts at once, so that the clean ones need no scan of their own.
+
+        RE2 gives up the GIL for each scan, and beside a busy agent the writer then waits 5 ms to get it back.
+        """
+        unbuilt = [draft for draft in drafts if draft.entry is None and not draft.original_args]
+        groups = [(unbuilt, list(map(_unscanned, unbuilt)))]
+        for group, texts in groups:
+            if not self.scanner.suspects(storable("\n".join(texts))):
+                for draft in group:
+                    draft.clean = True
+            elif (half := len(group) // 2) > 1:
+                groups += [(group[:half], texts[:half]), (group[half:], texts[half:])]
+
     def entry(self, draft: Draft, trails: Trails | None = None) -> Entry:
         """Call in the order in which the calls ended."""
         if draft.entry is None:
@@ -133,7 +149,7 @@ class Recorder:
         kind, size = type(value), 0
         if kind in _IMMUTABLE or (kind is str and len(value) <= _HELD_WHOLE):
             return value
-        if kind is dict and len(value) <= 32:
+        if kind is dict and len(value) <= 32 and _TEXT.issuperset(map(type, value)):
             for item in (copy := value.copy()).values():
                 size += len(item) if type(item) is str else 0 if type(item) in _IMMUTABLE else _HELD_WHOLE
             if size < _HELD_WHOLE:
@@ -145,6 +161,8 @@ class Recorder:
 
     def _previewer(self, draft: Draft) -> Previewer:
         previewer = draft.previewer or Previewer(self.scanner)
+        if draft.clean:
+            previewer.scanner = _FINDS_NOTHING
         if self._secrets:
             previewer.secrets.update(self._secrets.get(draft.identity, ()))
         return previewer
@@ -194,6 +212,17 @@ class Recorder:
 
 
 _NOTHING = _Seen(None, None, 0)
+_FINDS_NOTHING = Scanner(())
+
+
+def _unscanned(draft: Draft) -> str:
+    texts: list[object] = []
+    for held in (draft.args, draft.output, draft.metadata, draft.error, draft.request):
+        if type(held) is dict:
+            texts += (*held, *held.values())
+        elif held is not None and type(held) is not _Seen:
+            texts.append(held)
+    return "\n".join([str(text) for text in texts if not (type(text) is int and text.bit_length() > 256)])
 
 
 def _seen(previewer: Previewer, value: Any, *, digest: bool = True) -> _Seen:

@@ -1,6 +1,6 @@
 """Batches call records into the store from one background thread.
 
-`submit` never blocks. Every record ends up written, pending or counted as dropped.
+`submit` never waits for the database. Every record ends up written, pending or counted as dropped.
 """
 
 import threading
@@ -34,6 +34,7 @@ LINGER = 0.2
 """Seconds that a record waits for company, unless someone is waiting for it."""
 
 _BULK_BACKLOG = 4 * BATCH  # bulk writers wait here, which leaves the rest of the queue to live agents
+_YIELD = 0.0002  # a working writer falls this far behind only when a busy caller keeps the GIL from it
 _MAX_CHORES = 10_000
 _RETRY_PAUSE = 0.25
 _OUTAGES = (StoreUnavailableError, IncompatibleStoreError, InputError)
@@ -83,6 +84,8 @@ class Writer:
             self._accepted += 1
             if waiting in (0, BATCH):
                 self._wake(hurry=waiting > 0)
+        if waiting > CAPACITY // 2 and not self._outage:
+            time.sleep(_YIELD)
 
     def wait_for_room(self) -> None:
         """Raises only when the queue is full and the database has taken nothing for a while."""
@@ -185,6 +188,7 @@ class Writer:
         if not batch:
             return
         try:
+            self._recorder.clear_of_secrets(batch)
             entries: Sequence[Entry] = list(map(self._recorder.entry, batch))
             with self._db.write() as connection:
                 # Shared among writers; an erasure takes it alone, so none can commit after this check.

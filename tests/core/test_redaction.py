@@ -131,3 +131,14 @@ def test_a_secret_stays_masked_where_the_error_the_request_or_a_later_call_echoe
     memory.record("login", args, error="401: Zq1x9Lm2 is revoked", **turn)
     memory.record("inbox", {}, output="signed in with Zq1x9Lm2", **turn)
     assert "Zq1x" not in repr(memory.calls())
+
+
+def test_one_secret_in_a_batch_of_clean_calls_is_found_in_any_field(memory):
+    hiding = [{"args": {TOKEN: 1}}, {"args": {"n": 4111111111111111}}, {"args": TOKEN}, {"metadata": {"m": TOKEN}}]
+    hiding += [{field: f"a\n{TOKEN}"} for field in ("output", "error", "request")]
+    for fields in hiding:
+        for number in range(40):
+            memory.record("t", **{"args": {"n": number}} | (fields if number == 17 else {}))
+        memory.flush()
+    logged = repr(memory.calls(limit=1000))
+    assert logged.count("[masked]") == len(hiding) and TOKEN not in logged and "41111111" not in logged
