@@ -14,7 +14,7 @@ from langchain_toolmemory.cache.marks import Marks, Topics
 from langchain_toolmemory.cache.values import Kept, from_json, holds_secret
 from langchain_toolmemory.core.clock import MINUTE
 from langchain_toolmemory.core.errors import ToolMemoryError
-from langchain_toolmemory.core.preview import Previewer
+from langchain_toolmemory.core.masking import secrets_in
 from langchain_toolmemory.core.redaction import Scanner
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import cache_entries
@@ -87,9 +87,8 @@ class Results:
         if entry.kept and entry.kept.size <= MAX_ENTRY_BYTES and self.fresh(entry):
             self._entries[lookup.key] = entry
             if lookup.policy.persist and not private:
-                key, previewer = self._db.hash(lookup.digest), Previewer(self._scanner)
-                previewer.preview(lookup.args)  # to learn the secrets among them, which the result may echo
-                self._writer.defer(self._save, key, _Unsaved(key, lookup.policy.tool, entry, previewer.secrets))
+                key, secrets = self._db.hash(lookup.digest), secrets_in(self._scanner, lookup.args)
+                self._writer.defer(self._save, key, _Unsaved(key, lookup.policy.tool, entry, secrets))
 
     def refresh(self, lookup: Lookup) -> None:
         self._announce([next(lookup.topics())])

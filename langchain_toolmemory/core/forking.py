@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from typing import Protocol
 from weakref import WeakSet
 
@@ -17,13 +18,17 @@ def reset_in_children(target: Resettable) -> None:
     _watched.add(target)
 
 
+def after_fork(action: Callable[[], object]) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=action)
+
+
 def _reset_all() -> None:
     for target in list(_watched):
         target.reset_after_fork()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_all)
+after_fork(_reset_all)
 
 
 class Lock:

@@ -11,6 +11,7 @@ import xxhash
 MAX_HASHED = 20_000_000
 """Characters and items, of a value that is not one text."""
 
+_PIECE = 1 << 15  # of a long text, which is never copied whole
 _PLAIN = frozenset({dict, list, tuple, str, bytes, int, float, bool, type(None)})
 
 
@@ -20,19 +21,28 @@ def _fields(value: Any) -> dict[str, Any]:
     return dict(value)
 
 
-_encode = msgspec.json.Encoder(order="sorted", enc_hook=_fields).encode
+_encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=_fields).encode
+_encode = msgspec.json.Encoder(enc_hook=_fields).encode
 
 
 def text_digest(text: str) -> bytes:
-    return xxhash.xxh3_128_digest(text.encode(errors="surrogatepass"))
+    if len(text) <= _PIECE:
+        return xxhash.xxh3_128_digest(text.encode("utf-8", "surrogatepass"))
+    digest = xxhash.xxh3_128()
+    for start in range(0, len(text), _PIECE):
+        digest.update(text[start : start + _PIECE].encode("utf-8", "surrogatepass"))
+    return digest.digest()
 
 
-def measure(value: object, *, known_small: bool = False) -> tuple[bytes | None, int]:
-    """A digest of the whole value, and its length as text. No digest if it is too large or not data."""
+def measure(value: object, *, known_small: bool, ordered: bool) -> tuple[bytes | None, int]:
+    """A digest of the whole value, and its length as text. No digest if it is too large or not data.
+
+    Where the value is `ordered`, the order of its keys counts, which spares sorting them.
+    """
     if isinstance(value, str):
         return text_digest(value), len(value)
     try:
-        encoded = _encode(value) if known_small or _within_limits(value) else None
+        encoded = (_encode if ordered else _encode_sorted)(value) if known_small or _within_limits(value) else None
     except (TypeError, ValueError, RuntimeError):
         encoded = None
     return (None, 0) if encoded is None else (xxhash.xxh3_128_digest(encoded), len(encoded))

@@ -1,17 +1,25 @@
 """One tool call, as the log keeps it. Every text in it is already masked and bounded."""
 
-import os
+import random
 import time
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.core.forking import after_fork
 
 Status = Literal["success", "error", "timeout", "cancelled", "interrupted"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 FAILURES: tuple[Status, ...] = ("error", "timeout")
+
+_CONTENTS = ("args", "original_args", "output", "error", "request", "metadata", "summary", "evaluation")
+# Not os.urandom, which gives up the GIL at each call; nor the shared generator, which a program may seed.
+_random = random.Random()
+after_fork(_random.seed)
 
 
 class ToolKey(NamedTuple):
@@ -93,9 +101,21 @@ class CallRecord(Struct, omit_defaults=True, kw_only=True, gc=False):
         return self.caller, self.thread_id or self.run
 
 
+def map_leaves(preview: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy with each key and each plain value changed."""
+    if type(preview) is dict:
+        return {change(name): map_leaves(item, change) for name, item in preview.items()}
+    return [map_leaves(item, change) for item in preview] if type(preview) is list else change(preview)
+
+
+def map_contents(call: CallRecord, change: Callable[[Any], Any]) -> CallRecord:
+    """A copy with `map_leaves` applied to all that a caller, a tool or a model wrote."""
+    return replace(call, **{name: map_leaves(getattr(call, name), change) for name in _CONTENTS})
+
+
 def new_id() -> str:
     """Starts with the time, so that the index on ids grows at one end."""
-    return f"{time.time_ns() // 1000:013x}{os.urandom(6).hex()}"
+    return f"{time.time_ns() // 1000:013x}{_random.getrandbits(48):012x}"
 
 
 def checked_fraction(value: float, name: str) -> float:

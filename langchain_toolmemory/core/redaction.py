@@ -128,8 +128,11 @@ class Scanner:
         self._any.Compile()
 
     def suspects(self, lines: str) -> bool:
-        """False only if `find` would find nothing in any run of the lines."""
-        return bool(self._patterns and self._any.Match(lines.encode()))
+        """False only if the lines are storable as they are, and `find` would find nothing in any run of them."""
+        try:
+            return "\0" in lines or bool(self._patterns and self._any.Match(lines.encode()))
+        except UnicodeEncodeError:
+            return True
 
     def find(self, text: str) -> list[Match]:
         present = self._patterns and self._any.Match(text.encode())

@@ -117,7 +117,6 @@ def delete_workspace(parts: Parts, name: str) -> int:
 def _finish(parts: Parts) -> None:
     parts.poll()
     parts.finder.drop_copies()
-    parts.recorder.trails.clear()
-    parts.recorder.requests.clear()
+    parts.recorder.drop_copies()
     with parts.db.read() as connection:
         parts.db.backend.scrub(connection, rewrite=True)

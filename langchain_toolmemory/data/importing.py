@@ -5,7 +5,7 @@ The source is read twice: once to check it, so that nothing is written from a br
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from msgspec import Struct
 from langchain_toolmemory.core.definition import Definition, define
 from langchain_toolmemory.core.errors import IncompatibleStoreError, InputError
 from langchain_toolmemory.core.identity import identity_of, label
-from langchain_toolmemory.core.preview import Previewer
+from langchain_toolmemory.core.masking import masked_text
 from langchain_toolmemory.core.records import ToolKey
 from langchain_toolmemory.core.trail import Trails
 from langchain_toolmemory.data.dump import TAG, VERSION, CallLine, DumpLine, Header
@@ -26,6 +26,7 @@ from langchain_toolmemory.data.reading import read_values
 from langchain_toolmemory.data.retention import ROOM_FOR_AGENTS
 from langchain_toolmemory.parts import Parts
 from langchain_toolmemory.store.log import Entry
+from langchain_toolmemory.store.recorder import Draft
 
 _BATCH = 1000
 
@@ -49,9 +50,11 @@ def import_from(parts: Parts, source: Any, *, caller: object, origin: str, on_pr
 
     loader, converter = Loader(parts), _Converter(parts, caller, origin)
     for kind, items in groupby(_items(values(lambda done: on_progress(0.3 + 0.7 * done))), key=type):
-        while batch := list(islice(items, _BATCH)):
-            if kind in (ForeignCall, CallLine):
-                loader.add_calls([converter.entry(item) for item in batch])
+        while batch := list[Any](islice(items, _BATCH)):
+            if kind is ForeignCall:
+                loader.add_calls(converter.entries(batch))
+            elif kind is CallLine:
+                loader.add_calls([Entry(line.call) for line in batch])
             else:
                 loader.restore(batch)
             time.sleep(ROOM_FOR_AGENTS)
@@ -126,9 +129,18 @@ class _Converter:
         self._trails, self._began = Trails(), time.time()
         self._definitions: dict[str, tuple[Mapping[str, Any], Definition]] = {}
 
-    def entry(self, found: Any) -> Entry:
-        if isinstance(found, CallLine):
-            return Entry(found.call)
+    def entries(self, batch: Sequence[ForeignCall]) -> list[Entry]:
+        recorder, drafts = self._parts.recorder, list(map(self._draft, batch))
+        entries = recorder.entries(drafts, self._trails)
+        for found, draft, entry in zip(batch, drafts, entries, strict=True):
+            if found.score is not None:
+                entry.call.score, entry.call.scored_by = found.score, "judge"
+            if not draft.shape_only:
+                entry.call.summary = found.summary and masked_text(recorder.scanner, found.summary)
+                entry.call.evaluation = found.evaluation and masked_text(recorder.scanner, found.evaluation)
+        return entries
+
+    def _draft(self, found: ForeignCall) -> Draft:
         recorder = self._parts.recorder
         draft = recorder.start(
             ToolKey(label(found.tool), self._origin),
@@ -142,14 +154,7 @@ class _Converter:
         draft.started_at, draft.duration, draft.tokens = found.at or self._began, found.duration, found.tokens
         recorder.finish(draft, found.output, found.error)
         draft.status = "success" if found.succeeded else draft.status
-        entry, clip = recorder.entry(draft, self._trails), Previewer(recorder.scanner).text
-        if found.score is not None:
-            entry.call.score, entry.call.scored_by = found.score, "judge"
-        if not draft.shape_only:
-            entry.call.summary, entry.call.evaluation = (
-                text and clip(text) for text in (found.summary, found.evaluation)
-            )
-        return entry
+        return draft
 
     def _definition(self, found: ForeignCall) -> Definition | None:
         given = found.specification

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from langchain_toolmemory.core.hashing import keyed
-from langchain_toolmemory.core.records import CallRecord, ToolKey
+from langchain_toolmemory.core.records import CallRecord, ToolKey, map_contents
 from langchain_toolmemory.facts.fact import Fact, statement
 from langchain_toolmemory.facts.rows import SHARED, Stored
 from langchain_toolmemory.store.counters import SCRUBS, advance
@@ -67,17 +67,12 @@ def _led_to(request: str, facts: Sequence[Fact]) -> bool:
 
 
 def _without(call: CallRecord, quotes: re.Pattern[str], requests: set[str]) -> CallRecord:
-    def clean(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: clean(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(clean, value))
-        if isinstance(value, str):
-            return FORGOTTEN if value in requests else quotes.sub(FORGOTTEN, value)
-        return value
+    def clean(leaf: Any) -> Any:
+        if not isinstance(leaf, str):
+            return leaf
+        return FORGOTTEN if leaf in requests else quotes.sub(FORGOTTEN, leaf)
 
-    fields = ("args", "original_args", "output", "error", "metadata", "summary", "evaluation")
-    cleaned = replace(call, **{name: clean(getattr(call, name)) for name in fields})
-    if call.request in requests or cleaned != call:
+    cleaned = map_contents(call, clean)
+    if cleaned != call:
         cleaned.summary = cleaned.evaluation = None  # the judge's words may be a paraphrase
     return replace(cleaned, request=None) if call.request in requests else cleaned

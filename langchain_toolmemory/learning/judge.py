@@ -3,13 +3,14 @@
 import json
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
 from pydantic import BaseModel, Field
 from sqlalchemy import func, select
 
-from langchain_toolmemory.core.preview import Previewer
+from langchain_toolmemory.core.masking import masked_text
 from langchain_toolmemory.core.records import CallRecord
 from langchain_toolmemory.core.redaction import Scanner
 from langchain_toolmemory.learning.evidence import values_of
@@ -77,13 +78,13 @@ class Judge:
             }
         except UnusableAnswerError:
             verdicts = {}  # asking again would cost as much, and hold up every later call
-        judged, clip = [], Previewer(self._scanner).text
+        judged, clip = [], partial(masked_text, self._scanner, limit=300)
         for number, group in enumerate(groups, 1):
             for call in group:
                 call = replace(call, scored_by="judge")
                 if verdict := verdicts.get(number):
                     call.score = 0.0 if call.failed else float(verdict.score)
-                    call.summary, call.evaluation = clip(verdict.summary, 300), clip(verdict.evaluation, 300)
+                    call.summary, call.evaluation = clip(verdict.summary), clip(verdict.evaluation)
                 judged.append(call)
         with self._db.write() as connection:
             self._learner.rescore(connection, judged)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field
 
 from langchain_toolmemory.core.definition import leaf_name
-from langchain_toolmemory.core.preview import Previewer
+from langchain_toolmemory.core.masking import masked_text
 from langchain_toolmemory.core.records import CallRecord
 from langchain_toolmemory.core.redaction import Scanner
 from langchain_toolmemory.learning.dossiers import Dossier
@@ -77,9 +77,9 @@ def summary_lines(
     }
     names = {dossier.key.name, *(name for value in good + bad for name in (value.path, leaf_name(value.path)))}
     names |= {form for value in good + bad for form in _forms(value)}
-    note, clip = f"written by the model from {len(calls)} calls", Previewer(scanner).text
+    note = f"written by the model from {len(calls)} calls"
     return [
-        Line("summary", f"{prefix}{clip(' '.join(text.split()).rstrip('.'))}.", note, private=trusting)
+        Line("summary", f"{prefix}{masked_text(scanner, ' '.join(text.split()).rstrip('.'))}.", note, private=trusting)
         for prefix, texts in sections.items()
         for text in [text for text in texts if _keeps_to(text, names)][:_PER_SECTION]
     ]

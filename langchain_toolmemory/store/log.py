@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from datetime import datetime
+from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -15,8 +16,10 @@ from langchain_toolmemory.core.definition import Definition
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.hashing import keyed
 from langchain_toolmemory.core.identity import Caller, CallerName, caller_named, label
-from langchain_toolmemory.core.records import STATUSES, CallRecord, Retry, ToolKey, name_of
+from langchain_toolmemory.core.masking import without_echoes
+from langchain_toolmemory.core.records import STATUSES, CallRecord, Retry, ToolKey, map_contents, name_of
 from langchain_toolmemory.core.redaction import storable
+from langchain_toolmemory.core.trail import Conversation
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import calls, erasures
 
@@ -24,6 +27,7 @@ T = TypeVar("T")
 
 PAGE = 1000
 
+_MASKED_BACK = 100
 _COLUMNS = [column.name for column in calls.c if column.name != "seq"]
 _encode = msgspec.json.Encoder().encode
 
@@ -35,6 +39,8 @@ class Entry(Struct, gc=False):
     definition: Definition | None = None
     args_digest: bytes | None = None
     result_digest: bytes | None = None
+    revealed: Sequence[str] = ()
+    """Secrets that its conversation had not yet shown to be secrets."""
 
 
 class _Details(Struct, array_like=True):
@@ -96,8 +102,12 @@ class Log:
         self._erased_since = select(erasures.c.caller_hash, erasures.c.erased_at).where(
             db.mine(erasures), erasures.c.erased_at >= bindparam("since")
         )
+        latest = self.matching(calls.c.caller == bindparam("caller")).order_by(calls.c.started_at.desc())
+        self._latest_of_caller = latest.limit(_MASKED_BACK)
+        self._latest_in_thread = self._latest_of_caller.where(calls.c.thread_id == bindparam("thread_id"))
 
     def append(self, connection: Connection, entries: Sequence[Entry], *, judge: bool = True) -> None:
+        self._mask_earlier(connection, entries)
         key, workspace, rows = self._db.open(), self._db.workspace, []
         for entry in entries:
             call = entry.call
@@ -111,8 +121,20 @@ class Log:
             rows.append((*identity, call.status, call.cached, call.started_at.timestamp(), unjudged, *_texts(call)))
         self._db.backend.append(connection, calls.name, _COLUMNS, rows)
 
+    def _mask_earlier(self, connection: Connection, entries: Sequence[Entry]) -> None:
+        revealed: dict[Conversation, tuple[CallRecord, list[str]]] = {}
+        for entry in entries:
+            if entry.revealed:
+                revealed.setdefault(entry.call.conversation, (entry.call, []))[1].extend(entry.revealed)
+        for call, secrets in revealed.values():
+            query = self._latest_in_thread if call.thread_id else self._latest_of_caller
+            rows = connection.execute(query, {"caller": str(call.caller), "thread_id": call.thread_id})
+            stored = [_encode(secret).decode()[1:-1] for secret in secrets]
+            echoing = [record_of(row) for row in rows if any(text in row.content + row.details for text in stored)]
+            self.rewrite(connection, [map_contents(old, partial(without_echoes, secrets=secrets)) for old in echoing])
+
     def rewrite(self, connection: Connection, changed: Sequence[CallRecord]) -> None:
-        """Stores a score, or the removal of a forgotten text. Such a call no longer waits for the judge."""
+        """Stores a score, or the removal of a text. Such a call no longer waits for the judge."""
         update = calls.update().where(self._db.mine(calls), calls.c.id == bindparam("call_id"))
         for call in changed:
             content, details = _texts(call)

@@ -1,12 +1,12 @@
 """Builds the record of a call. Every interface goes through here, so all are masked alike.
 
-An agent's own thread only takes a `Draft`. Whatever cannot change under us is masked later, by the writer, where
-doing a whole batch at once costs a third as much.
+An agent's own thread only takes a `Draft`, and copies what could change under us. The writer turns drafts into
+masked entries, a batch at a time.
 """
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachebox import LRUCache
 from msgspec import Struct
@@ -15,23 +15,24 @@ from langchain_toolmemory.core.clock import to_datetime
 from langchain_toolmemory.core.definition import Definition
 from langchain_toolmemory.core.hashing import measure, text_digest
 from langchain_toolmemory.core.identity import Identity
+from langchain_toolmemory.core.masking import masked_preview, masked_text
 from langchain_toolmemory.core.outcome import FailurePredicate, Outcome, outcome_of
-from langchain_toolmemory.core.preview import SHORTEST_DISTINCTIVE, Previewer, shape_of
+from langchain_toolmemory.core.preview import Previewer, shape_of
 from langchain_toolmemory.core.records import CallRecord, Status, ToolKey, new_id
-from langchain_toolmemory.core.redaction import Scanner, storable
+from langchain_toolmemory.core.redaction import Scanner
 from langchain_toolmemory.core.trail import MAX_CONVERSATIONS, Trails
 from langchain_toolmemory.store.log import Entry
+from langchain_toolmemory.store.secrets import Secrets
 
 MAX_REQUEST = 500
 REQUEST_READ = 2 * MAX_REQUEST
 CHARACTERS_PER_TOKEN = 4
 
 _HELD_WHOLE = 4000  # characters; a longer value is cut at once, which bounds the queue's memory
-_TEXT = frozenset({str})
 _IMMUTABLE = frozenset({int, float, bool, type(None)})
 
 
-class _Seen(Struct, gc=False):
+class _Seen(NamedTuple):
     preview: Any
     digest: bytes | None
     size: int
@@ -52,7 +53,6 @@ class Draft(Struct, gc=False):
     error: str | None = None
     status: Status = "success"
     previewer: Previewer | None = None
-    clean: bool = False
     entry: Entry | None = None
 
     id: str = ""
@@ -74,19 +74,18 @@ class Recorder:
         self.requests: LRUCache[Identity, str] = LRUCache(MAX_CONVERSATIONS)
         """What each conversation's user last asked, for the calls that follow."""
         self._shape_only, self._failed = shape_only, failed
-        self._secrets: LRUCache[Identity, set[str]] = LRUCache(1000)
-        """Met earlier in a conversation. Its request, and its later calls, may hold them under no telling name."""
+        self._secrets = Secrets(scanner)
         self._withheld: LRUCache[tuple[str | None, bytes], bool] = LRUCache(1000)
 
     def outcome(self, tool: str, output: object, error: BaseException | str | None = None) -> Outcome:
         return outcome_of(output, error, self._failed.get(tool))
 
-    def logged_request(self, request: str, previewer: Previewer | None = None) -> str:
-        return (previewer or Previewer(self.scanner)).text(request[:REQUEST_READ], MAX_REQUEST, sized=False)
+    def logged_request(self, request: str) -> str:
+        return masked_text(self.scanner, request[:REQUEST_READ], MAX_REQUEST, sized=False)
 
     def logged_args(self, tool: str, args: object) -> Any:
         """Rules were learned from previews, so a call is held against them in the same form."""
-        preview = Previewer(self.scanner).preview(args)
+        preview = masked_preview(self.scanner, args)
         return shape_of(preview) if tool in self._shape_only else preview
 
     def withhold(self, caller: str, logged_request: str) -> None:
@@ -106,127 +105,104 @@ class Recorder:
     ) -> Draft:
         shape_only = shape_only or tool.name in self._shape_only
         draft = Draft(tool, identity, time.time(), request and request[:REQUEST_READ], definition, shape_only)
-        draft.args = self._held(draft, args)
+        draft.args = _held(draft, args)
         if metadata:
-            draft.metadata = self._held(draft, metadata)
+            draft.metadata = _held(draft, metadata)
         return draft
 
     def finish(self, draft: Draft, output: object = None, error: BaseException | str | None = None) -> Draft:
-        draft.status, content, message = self.outcome(draft.tool.name, output, error)
-        draft.output = content if content is None else self._held(draft, content)
+        draft.status, content, message = outcome_of(output, error, self._failed.get(draft.tool.name))
+        draft.output = _held(draft, content, ordered=True)
         if message and draft.shape_only:
             draft.error = type(error).__name__ if isinstance(error, BaseException) else "<string>"
         elif message:
             draft.error = message[:_HELD_WHOLE]
         return draft
 
-    def clear_of_secrets(self, drafts: Sequence[Draft]) -> None:
-        """Scans many drafts at once, so that the clean ones need no scan of their own.
-
-        RE2 gives up the GIL for each scan, and beside a busy agent the writer then waits 5 ms to get it back.
-        """
-        unbuilt = [draft for draft in drafts if draft.entry is None and not draft.original_args]
-        groups = [(unbuilt, list(map(_unscanned, unbuilt)))]
-        for group, texts in groups:
-            if not self.scanner.suspects(storable("\n".join(texts))):
-                for draft in group:
-                    draft.clean = True
-            elif (half := len(group) // 2) > 1:
-                groups += [(group[:half], texts[:half]), (group[half:], texts[half:])]
-
-    def entry(self, draft: Draft, trails: Trails | None = None) -> Entry:
-        """Call in the order in which the calls ended."""
-        if draft.entry is None:
-            draft.entry = self._build(draft)
-            draft.args = draft.output = draft.previewer = None
-            (trails or self.trails).of(draft.identity.conversation).follow(draft.entry.call)
+    def entries(self, drafts: Sequence[Draft], trails: Trails | None = None) -> list[Entry]:
+        """Pass them in the order in which the calls ended. A draft that has been built keeps its entry."""
+        fresh = [(draft, draft.previewer or Previewer()) for draft in drafts if draft.entry is None]
+        built = [_unmasked(draft, previewer) for draft, previewer in fresh]
+        self._secrets.mask(built, [previewer for _, previewer in fresh])
+        for (draft, _), entry in zip(fresh, built, strict=True):
+            call = entry.call
+            if draft.shape_only:
+                _reduce_to_shapes(call)
+            elif self._withheld and call.request and (call.caller, text_digest(call.request)) in self._withheld:
+                call.request = None
+            (trails or self.trails).of((call.caller, call.thread_id or call.run)).follow(call)
             if draft.after is not None:
-                draft.entry.call.after = draft.after
-        return draft.entry
+                call.after = draft.after
+            draft.entry, draft.args, draft.output, draft.previewer = entry, None, None, None
+        return [draft.entry for draft in drafts if draft.entry]
 
-    def _held(self, draft: Draft, value: Any) -> Any:
-        """The value itself, or a shallow copy, if that is safe to read later. Otherwise it is read now."""
-        kind, size = type(value), 0
-        if kind in _IMMUTABLE or (kind is str and len(value) <= _HELD_WHOLE):
-            return value
-        if kind is dict and len(value) <= 32 and _TEXT.issuperset(map(type, value)):
-            for item in (copy := value.copy()).values():
-                size += len(item) if type(item) is str else 0 if type(item) in _IMMUTABLE else _HELD_WHOLE
-            if size < _HELD_WHOLE:
-                return copy
-        draft.previewer = previewer = self._previewer(draft)
-        if draft.args is not None:  # the arguments' secrets, in case this echoes them
-            draft.args = _seen(previewer, draft.args)
-        return _seen(previewer, value, digest=draft.saved is None)
-
-    def _previewer(self, draft: Draft) -> Previewer:
-        previewer = draft.previewer or Previewer(self.scanner)
-        if draft.clean:
-            previewer.scanner = _FINDS_NOTHING
-        if self._secrets:
-            previewer.secrets.update(self._secrets.get(draft.identity, ()))
-        return previewer
-
-    def _build(self, draft: Draft) -> Entry:
-        previewer, cached = self._previewer(draft), draft.saved is not None
-        args = _seen(previewer, draft.args)
-        output = _NOTHING if draft.output is None else _seen(previewer, draft.output, digest=not cached)
-        caller, thread_id, run = draft.identity.caller, draft.identity.thread_id, draft.identity.run
-        call = CallRecord(
-            id=draft.id or new_id(),
-            tool=draft.tool.name,
-            origin=draft.tool.origin,
-            status=draft.status,
-            started_at=to_datetime(draft.started_at),
-            args=args.preview,
-            output=output.preview,
-            cached=cached,
-            duration=draft.duration,
-            tokens=draft.tokens,
-            score=draft.score,
-            scored_by=None if draft.score is None else "feedback",
-            caller=caller,
-            thread_id=thread_id,
-            run=run,
-            agent=draft.agent,
-            metadata=draft.metadata and _seen(previewer, draft.metadata, digest=False).preview,
-            saved=draft.saved,
-            original_args=draft.original_args and previewer.preview(draft.original_args),
-            guided=draft.guided,
-            schema=draft.definition.schema if draft.definition else None,
-        )
-        if draft.error and draft.status != "success":
-            call.error = previewer.text(draft.error)
-        if draft.tokens is None and not cached:
-            size = args.size + (output.size or len(draft.error or ""))
-            call.tokens, call.tokens_estimated = -(-size // CHARACTERS_PER_TOKEN), True
-        if draft.shape_only:
-            call.args, call.original_args = (shape_of(call.args), call.original_args and shape_of(call.original_args))
-            call.output = None if draft.output is None else shape_of(call.output, 1)
-        elif draft.request:
-            request = self.logged_request(draft.request, previewer)
-            call.request = None if self._withheld and (caller, text_digest(request)) in self._withheld else request
-        if previewer.secrets and caller:
-            self._secrets[draft.identity] = {text for text in previewer.secrets if len(text) >= SHORTEST_DISTINCTIVE}
-        return Entry(call, draft.definition, args.digest, output.digest)
+    def drop_copies(self) -> None:
+        self.trails.clear()
+        self.requests.clear()
+        self._secrets.clear()
 
 
-_NOTHING = _Seen(None, None, 0)
-_FINDS_NOTHING = Scanner(())
-
-
-def _unscanned(draft: Draft) -> str:
-    texts: list[object] = []
-    for held in (draft.args, draft.output, draft.metadata, draft.error, draft.request):
-        if type(held) is dict:
-            texts += (*held, *held.values())
-        elif held is not None and type(held) is not _Seen:
-            texts.append(held)
-    return "\n".join([str(text) for text in texts if not (type(text) is int and text.bit_length() > 256)])
-
-
-def _seen(previewer: Previewer, value: Any, *, digest: bool = True) -> _Seen:
-    if type(value) is _Seen:
+def _held(draft: Draft, value: Any, *, ordered: bool = False) -> Any:
+    """The value itself, or a shallow copy, if that is safe to read later. Otherwise it is read now."""
+    kind, size = type(value), 0
+    if (kind is str and len(value) <= _HELD_WHOLE) or kind in _IMMUTABLE:
         return value
-    preview = previewer.preview(value)
-    return _Seen(preview, *measure(value, known_small=previewer.whole)) if digest else _Seen(preview, None, 0)
+    if kind is dict and len(value) <= 32:
+        for item in (copy := value.copy()).values():
+            size += len(item) if type(item) is str else 0 if type(item) in _IMMUTABLE else _HELD_WHOLE
+        if size < _HELD_WHOLE:
+            return copy
+    draft.previewer = draft.previewer or Previewer()
+    return _Seen(*_read(draft, draft.previewer, value, ordered))
+
+
+def _read(draft: Draft, previewer: Previewer, held: Any, ordered: bool) -> tuple[Any, bytes | None, int]:
+    """A preview, with the digest and size of the whole. Nothing needs those of a hit."""
+    if type(held) is _Seen:
+        return held
+    preview = previewer.preview(held)
+    if draft.saved is not None or held is None:
+        return preview, None, 0
+    return preview, *measure(held, known_small=previewer.whole, ordered=ordered)
+
+
+def _unmasked(draft: Draft, previewer: Previewer) -> Entry:
+    args, args_digest, args_size = _read(draft, previewer, draft.args, False)
+    output, result_digest, result_size = _read(draft, previewer, draft.output, True)
+    identity, (tool, origin) = draft.identity, draft.tool
+    call = CallRecord(
+        id=draft.id or new_id(),
+        tool=tool,
+        origin=origin,
+        status=draft.status,
+        started_at=to_datetime(draft.started_at),
+        args=args,
+        output=output,
+        cached=draft.saved is not None,
+        duration=draft.duration,
+        tokens=draft.tokens,
+        score=draft.score,
+        scored_by=None if draft.score is None else "feedback",
+        caller=identity.caller,
+        thread_id=identity.thread_id,
+        run=identity.run,
+        agent=draft.agent,
+        metadata=draft.metadata and _read(draft, previewer, draft.metadata, True)[0],
+        saved=draft.saved,
+        original_args=draft.original_args and previewer.preview(draft.original_args),
+        guided=draft.guided,
+        schema=draft.definition.schema if draft.definition else None,
+    )
+    if draft.error and draft.status != "success":
+        call.error = previewer.text(draft.error)
+    if draft.request and not draft.shape_only:
+        call.request = previewer.text(draft.request, MAX_REQUEST, sized=False)
+    if draft.tokens is None and not call.cached:
+        size = args_size + (result_size or len(draft.error or ""))
+        call.tokens, call.tokens_estimated = -(-size // CHARACTERS_PER_TOKEN), True
+    return Entry(call, draft.definition, args_digest, result_digest)
+
+
+def _reduce_to_shapes(call: CallRecord) -> None:
+    call.args, call.original_args = shape_of(call.args), call.original_args and shape_of(call.original_args)
+    call.output = None if call.output is None else shape_of(call.output, 1)

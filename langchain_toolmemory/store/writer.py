@@ -188,8 +188,7 @@ class Writer:
         if not batch:
             return
         try:
-            self._recorder.clear_of_secrets(batch)
-            entries: Sequence[Entry] = list(map(self._recorder.entry, batch))
+            entries: Sequence[Entry] = self._recorder.entries(batch)
             with self._db.write() as connection:
                 # Shared among writers; an erasure takes it alone, so none can commit after this check.
                 self._db.lock(connection, ERASING, shared=True)

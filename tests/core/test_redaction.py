@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from langchain_core.tools import tool
 
 from langchain_toolmemory import ToolMemoryError, with_memory
-from langchain_toolmemory.core.preview import Previewer
+from langchain_toolmemory.core.masking import masked_preview
 from langchain_toolmemory.core.redaction import SECRETS, Scanner
 from tests.support import TOKEN, everything_stored
 
@@ -20,7 +20,7 @@ ANY_JSON = st.recursive(
 
 
 def preview(value):
-    return Previewer(SCANNER).preview(value)
+    return masked_preview(SCANNER, value)
 
 
 @pytest.mark.parametrize(
@@ -142,3 +142,23 @@ def test_one_secret_in_a_batch_of_clean_calls_is_found_in_any_field(memory):
         memory.flush()
     logged = repr(memory.calls(limit=1000))
     assert logged.count("[masked]") == len(hiding) and TOKEN not in logged and "41111111" not in logged
+
+
+@pytest.mark.parametrize("already_written", [False, True])
+@pytest.mark.parametrize("thread", ["t", None])
+def test_a_secret_that_a_later_call_gives_away_leaves_the_earlier_ones(open_memory, already_written, thread):
+    first, second = open_memory(), open_memory()
+    turn = {"request": 'Sign in with Zq1x"9Lm2', "caller": "ana", "thread_id": thread}
+    first.record("read_note", {}, output='The word is Zq1x"9Lm2.', **turn)
+    if already_written:
+        first.flush()
+    (worker := second if already_written else first).record("login", {"password": 'Zq1x"9Lm2'}, **turn)
+    note, _ = worker.calls()
+    assert (note.output, note.request) == ("The word is [masked].", "Sign in with [masked]")
+
+
+def test_a_thread_with_many_secrets_still_masks_each_echo(memory):
+    for number in range(300):
+        secret = f"Zq1x{number:04}"
+        memory.record("login", {"password": secret}, error=f"{secret} is wrong", caller="ana", thread_id="t")
+    assert "Zq1x" not in repr(memory.calls(limit=300))
