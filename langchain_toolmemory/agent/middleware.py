@@ -1,10 +1,10 @@
 """`ToolMemoryMiddleware`: records an agent's tool calls and tells its model what has been learned."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, TracePolicy, omit_payload
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -46,6 +46,9 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         max_description: Our additions keep a description within this many characters.
     """
 
+    # The model's and the tool's own spans hold all of this already.
+    trace_policy = TracePolicy(process_inputs=omit_payload, process_outputs=omit_payload)
+
     def __init__(
         self,
         memory: ToolMemory | None = None,
@@ -65,21 +68,29 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         prompt = Prompt(self._memory, request.tools, request.messages, self._notes).load()
         return self._reviewed(handler(self._shown(request, prompt)), request, prompt)
 
-    async def awrap_model_call(
+    # The async hooks return a coroutine instead of being one. LangChain's tracing, even when it is off, takes a
+    # coroutine function to a worker thread and back twice, which makes a whole turn a third slower.
+    def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
-    ) -> ModelResponse[Any]:
-        prompt = await Prompt(self._memory, request.tools, request.messages, self._notes).aload()
-        return self._reviewed(await handler(self._shown(request, prompt)), request, prompt)
+    ) -> Coroutine[Any, Any, ModelResponse[Any]]:
+        async def run() -> ModelResponse[Any]:
+            prompt = await Prompt(self._memory, request.tools, request.messages, self._notes).aload()
+            return self._reviewed(await handler(self._shown(request, prompt)), request, prompt)
+
+        return run()
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         with _ToolStep(self._handler, request, repairs=self._repair) as step:
             return step.explained(handler(request))
 
-    async def awrap_tool_call(
+    def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
-    ) -> ToolResult:
-        with _ToolStep(self._handler, request, repairs=self._repair) as step:
-            return step.explained(await handler(request))
+    ) -> Coroutine[Any, Any, ToolResult]:
+        async def run() -> ToolResult:
+            with _ToolStep(self._handler, request, repairs=self._repair) as step:
+                return step.explained(await handler(request))
+
+        return run()
 
     def _shown(self, request: ModelRequest[Any], prompt: Prompt) -> ModelRequest[Any]:
         return request.override(tools=prompt.tools(self._limit), messages=prompt.messages())

@@ -4,7 +4,7 @@ A path is `name`, `name.field` inside an object, or `name[]` for the items of a 
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -32,6 +32,9 @@ class Definition(Struct, omit_defaults=True):
     description: str = ""
     parameters: dict[str, Parameter] = {}
     read_only: bool | None = None
+
+
+_UNDECLARED = Parameter(free_form=True)
 
 
 def define(description: str, schema: Mapping[str, Any], read_only: bool | None = None) -> Definition:
@@ -100,22 +103,23 @@ def is_name(key: object) -> bool:
     return isinstance(key, str) and re.fullmatch(r"[^\W\d][\w-]{0,63}", key) is not None
 
 
-def values_by_path(
-    args: Any, definition: Definition | None = None, path: str = "", depth: int = 0
-) -> Iterator[tuple[str, Any]]:
+def values_by_path(args: Any, definition: Definition | None = None) -> list[tuple[str, Any]]:
     """Every value in a call's arguments, containers included, without entering free-form mappings."""
-    if depth >= MAX_PATH_DEPTH:
-        return
-    if isinstance(args, dict):
-        declared = definition.parameters.get(path) if definition and path else None
-        if definition and path and (declared is None or declared.free_form):
-            return
-        children = [(child_path(path, key), value) for key, value in args.items() if is_name(key)]
-    elif isinstance(args, list | tuple) and path:
-        children = [(f"{path}[]", item) for item in args[:MAX_ITEMS_READ]]
+    return _inside(args, "", definition, 1) if isinstance(args, dict) else []
+
+
+def _inside(container: Any, path: str, definition: Definition | None, depth: int) -> list[tuple[str, Any]]:
+    if not isinstance(container, dict):
+        found = [(f"{path}[]", item) for item in container[:MAX_ITEMS_READ]]
+    elif not path:
+        found = [pair for pair in container.items() if is_name(pair[0])]
+    elif definition and definition.parameters.get(path, _UNDECLARED).free_form:
+        return []
     else:
-        return
-    for child, value in children[:MAX_PATHS]:
-        yield child, value
-        if isinstance(value, (dict, list, tuple)):
-            yield from values_by_path(value, definition, child, depth + 1)
+        found = [(f"{path}.{name}", value) for name, value in container.items() if is_name(name)]
+    values = []
+    for pair in found[:MAX_PATHS]:
+        values.append(pair)
+        if isinstance(pair[1], (dict, list, tuple)) and depth < MAX_PATH_DEPTH:
+            values += _inside(pair[1], pair[0], definition, depth + 1)
+    return values

@@ -7,6 +7,8 @@ brackets, and a name that starts with `<` is escaped, so no name can pose as ano
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from functools import lru_cache
+from types import NoneType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -79,16 +81,23 @@ def caller_as_typed(text: str) -> Caller:
 
 def identity_of(name: object, thread_id: object = None, run: str | None = None) -> Identity:
     """With no name, the thread, or else the run, is its own caller."""
-    thread = label(thread_id) if thread_id is not None and _present(thread_id) else None
-    if type(name) is str and name[:1].isalnum() and label(name) is name:  # the usual case, quickly
-        caller = Caller(name)
-    elif _present(name):
+    if type(name) is str and type(thread_id) in (str, NoneType) and (not run or _present(thread_id)):
+        return _remembered_identity(name, thread_id, None)
+    return _identity(name, thread_id, run)
+
+
+def _identity(name: object, thread_id: object, run: str | None) -> Identity:
+    thread = label(thread_id) if _present(thread_id) else None
+    if _present(name):
         caller = caller_named(name)
     elif thread or run:
         caller = Caller(f"<thread>{thread}" if thread else f"<run>{run}")
     else:
         return Identity()
     return Identity(caller, thread, None if thread else run)
+
+
+_remembered_identity = lru_cache(1024)(_identity)
 
 
 def identify(config: Mapping[str, Any], option: CallerOption, run: str | None = None) -> Identity:
@@ -108,8 +117,9 @@ def identify(config: Mapping[str, Any], option: CallerOption, run: str | None = 
         if not _present(thread_id):
             run = _graph_run(runtime) or run
 
-    authenticated = _authenticated_user(configurable, runtime)
-    if authenticated is not None:
+    if (runtime or not _AUTH_KEYS.isdisjoint(configurable)) and (
+        authenticated := _authenticated_user(configurable, runtime)
+    ):
         # The server copies the real user into configurable, which would hide the context's id.
         if runtime is not None and str(name) == authenticated:
             name = context_value(runtime.context, "user_id")
@@ -139,8 +149,6 @@ def _present(value: object) -> bool:
 
 
 def _authenticated_user(configurable: Mapping[str, Any], runtime: Any) -> str | None:
-    if runtime is None and _AUTH_KEYS.isdisjoint(configurable):
-        return None
     user = getattr(getattr(runtime, "server_info", None), "user", None)
     name = context_value(user or configurable.get("langgraph_auth_user"), "identity")
     name = name if _present(name) else configurable.get("langgraph_auth_user_id")

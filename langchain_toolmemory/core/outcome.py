@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -16,10 +16,12 @@ from langchain_toolmemory.core.records import Status
 
 FailurePredicate = Callable[[Any], bool | None]
 
-_ERROR_TEXT = re.compile(r"\s*(?:(?i:error)|(?:[\w.]*(?:Error|Exception))):|Error (?:executing|calling|invoking) ")
+_REPORTING = re.compile(
+    r"\s*(?:(?P<json>\{)|(?:(?i:error)|[\w.]*(?:Error|Exception)):)|Error (?:executing|calling|invoking) "
+).match
 
 
-class Outcome(NamedTuple):
+class Outcome(msgspec.Struct, gc=False):
     status: Status
     content: Any = None
     error: str | None = None
@@ -50,7 +52,7 @@ def outcome_of(
     if isinstance(error, BaseException):
         status = _status_of(error)
         return Outcome(status, output, _described(error) if status in ("error", "timeout") else None)
-    content, flagged = _unwrapped(output)
+    content, flagged = (output, False) if type(output) is str else _unwrapped(output)
     if error:
         return Outcome("error", content, str(error))
     if flagged:
@@ -84,8 +86,6 @@ def _described(error: BaseException) -> str:
 
 def _unwrapped(output: Any) -> tuple[Any, bool]:
     """The content that the model reads, and whether the framework marked it as an error."""
-    if type(output) is str:
-        return output, False
     names = ancestry(output)
     if "ToolMessage" in names:
         return _joined_blocks(output.content), output.status == "error"
@@ -111,10 +111,8 @@ def _is_text_block(block: object) -> bool:
 
 def _reported_error(content: Any) -> str | None:
     if isinstance(content, str):
-        if _ERROR_TEXT.match(content, 0, 200):
-            return content
-        if not content[:20].lstrip().startswith("{"):
-            return None
+        if (opening := _REPORTING(content, 0, 200)) is None or not opening["json"]:
+            return opening and content
         try:
             verdict = _decode_verdict(content)
         except (ValueError, RecursionError):

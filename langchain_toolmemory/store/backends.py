@@ -106,6 +106,7 @@ class SQLite(Backend):
         return _engine(URL.create("sqlite", database=str(self._path)), creator=connect, max_overflow=-1)
 
     def configure(self, connection: Connection) -> None:
+        connection.exec_driver_sql("PRAGMA page_size=8192")
         _when_free(connection, "PRAGMA journal_mode=WAL", PATIENCE)
 
     def insert(self, table: Table) -> Any:
@@ -117,11 +118,12 @@ class SQLite(Backend):
     def append(self, connection: Connection, table: str, columns: Sequence[str], rows: Sequence[Any]) -> None:
         # Not executemany: it gives up the GIL after each row, and beside a busy agent each one then
         # waits 5 ms to get it back. A few fixed sizes keep the prepared statements reusable.
+        # OR FAIL spares each statement an undo journal of its own: an error ends the whole transaction.
         values, done = f"({','.join('?' * len(columns))})", 0
         for size in (1024, 256, 64, 16, 4, 1):
             while len(rows) - done >= size:
                 connection.exec_driver_sql(
-                    f"INSERT INTO {table} ({','.join(columns)}) VALUES {','.join([values] * size)}",
+                    f"INSERT OR FAIL INTO {table} ({','.join(columns)}) VALUES {','.join([values] * size)}",
                     tuple(chain.from_iterable(rows[done : done + size])),
                 )
                 done += size

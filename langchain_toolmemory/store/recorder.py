@@ -111,12 +111,12 @@ class Recorder:
         return draft
 
     def finish(self, draft: Draft, output: object = None, error: BaseException | str | None = None) -> Draft:
-        draft.status, content, message = outcome_of(output, error, self._failed.get(draft.tool.name))
-        draft.output = _held(draft, content, ordered=True)
-        if message and draft.shape_only:
+        outcome = outcome_of(output, error, self._failed.get(draft.tool.name))
+        draft.status, draft.output = outcome.status, _held(draft, outcome.content, ordered=True)
+        if outcome.error and draft.shape_only:
             draft.error = type(error).__name__ if isinstance(error, BaseException) else "<string>"
-        elif message:
-            draft.error = message[:_HELD_WHOLE]
+        elif outcome.error:
+            draft.error = outcome.error[:_HELD_WHOLE]
         return draft
 
     def entries(self, drafts: Sequence[Draft], trails: Trails | None = None) -> list[Entry]:
