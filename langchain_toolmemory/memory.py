@@ -202,7 +202,7 @@ class ToolMemory:
         self, tool: str | None = None, *, caller: CallerName | None = None, args: Mapping[str, Any] | None = None
     ) -> None:
         """Drops the cached results that match all that is given, in every worker."""
-        explicit.invalidate(self.parts, tool, None if caller is None else caller_named(caller), args or {})
+        explicit.invalidate(self._settled(), tool, None if caller is None else caller_named(caller), args or {})
 
     def advise(self) -> list[advice.Advice]:
         """For each tool: whether to cache it, and what else to change. It changes nothing itself."""

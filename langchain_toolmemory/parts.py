@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from langchain_toolmemory.cache.flights import Flights
 from langchain_toolmemory.cache.results import Results
 from langchain_toolmemory.core.errors import ToolMemoryError
-from langchain_toolmemory.core.identity import CallerOption
+from langchain_toolmemory.core.identity import CallerOption, caller_named
 from langchain_toolmemory.core.outcome import FailurePredicate
 from langchain_toolmemory.core.records import ToolKey
 from langchain_toolmemory.core.redaction import Scanner, secret_patterns
@@ -62,7 +62,8 @@ class Parts:
         fact_policy: Mapping[Sensitive, Treatment] | None = None,
         holdout: float = 0.0,
     ) -> None:
-        self.db, self.caller = db, caller
+        self.db = db
+        self.caller = caller if caller is None or callable(caller) else caller_named(caller)
         patterns = secret_patterns(secrets)
         scanner = Scanner(patterns)
         self.workers = Workers("toolmemory-learning", 2)
@@ -126,6 +127,7 @@ class Parts:
         """Takes in what other workers have published or invalidated."""
         self.shelf.refresh()
         self.results.poll()
+        self.db.stay_ready()
 
     def audience(self, caller: str | None) -> Audience:
         known = caller is not None and self.db.opened
@@ -146,9 +148,9 @@ class Parts:
         if tools:
             with self.learner.dossiers.editing(connection, tools) as dossiers:
                 for dossier in dossiers.values():
-                    self.learner.unlearn(connection, dossier)
+                    self.learner.unlearn(connection, dossier, [caller])
                 self.learner.dossiers.recall_editions(connection)
-        self.results.erase(connection, caller)
+        self.results.erase(connection, [caller])
 
     def _drop_copies(self) -> None:
         self.threads.drop_notes()

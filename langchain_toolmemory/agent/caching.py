@@ -10,22 +10,22 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
 from langchain_toolmemory.agent.handler import Running, current_config, running
-from langchain_toolmemory.agent.inputs import Inputs, KeyFunction, functions_of
+from langchain_toolmemory.agent.inputs import REFRESH, Inputs, KeyFunction, functions_of
 from langchain_toolmemory.agent.profile import profile_of
 from langchain_toolmemory.agent.writes import watch_for
+from langchain_toolmemory.cache.doubt import may_be_failure
 from langchain_toolmemory.cache.flights import Flight, Landing
-from langchain_toolmemory.cache.keys import digest
 from langchain_toolmemory.cache.lookup import EVERYONE, Lookup, Policy
 from langchain_toolmemory.cache.results import Entry
 from langchain_toolmemory.cache.values import keep
 from langchain_toolmemory.core.errors import logger
-from langchain_toolmemory.core.identity import identify
+from langchain_toolmemory.core.keys import digest
+from langchain_toolmemory.core.run_config import identify
 from langchain_toolmemory.core.twins import on_event_loop
 from langchain_toolmemory.memory import ToolMemory
 
 Scope = Literal["caller", "thread", "global"]
 
-REFRESH = "refresh_cache"
 _LEADERS_FOLLOWED = 2  # after that many have failed, waiting in line would only add up their delays
 
 
@@ -150,7 +150,7 @@ class _Call:
         return self._results.find(self._lookup)
 
     def _board(self, entry: Entry) -> Flight:
-        flight = self._flights.join(self._lookup.key, entry, self._results.fresh)
+        flight = self._flights.join(self._lookup.key, self._lookup.policy.tool, entry, self._results.fresh)
         if flight.entry is entry and (held := self._results.held(self._lookup)):  # one landed since we looked
             flight.entry = held
             self._land(flight, "kept")
@@ -160,7 +160,8 @@ class _Call:
         policy, draft, entry = self._lookup.policy, self._run.draft, flight.entry
         if policy.pair and not (type(result) is tuple and len(result) == 2):
             return result
-        if self._run.parts.recorder.outcome(policy.tool, result[0] if policy.pair else result).status == "success":
+        outcome = self._run.parts.recorder.outcome(policy.tool, result[0] if policy.pair else result)
+        if outcome.status == "success" and (outcome.vouched_for or not may_be_failure(outcome.content)):
             entry.duration, entry.kept = time.time() - entry.created_at, keep(result, pair=policy.pair)
             self._results.fill(self._lookup, entry, private=draft.shape_only)
             self._land(flight, "kept" if entry.kept else "unkeepable")
@@ -202,6 +203,11 @@ def with_cache(base: type[BaseTool]) -> type[BaseTool]:
             if not (update or {}).keys() <= BaseTool.model_fields.keys():  # its own fields may change its results
                 _private(copy)["_code"] = copy
             return copy
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            super().__setattr__(name, value)
+            if name in type(self).model_fields and name not in BaseTool.model_fields:
+                _private(self)["_code"] = self.model_copy()
 
     return Cached
 

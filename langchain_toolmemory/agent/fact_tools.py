@@ -12,7 +12,7 @@ from langchain_toolmemory.agent.handler import checked_memory, current_config, m
 from langchain_toolmemory.agent.notes import hosts_project
 from langchain_toolmemory.agent.profile import OPTIONS
 from langchain_toolmemory.core.errors import InputError, ToolMemoryError
-from langchain_toolmemory.core.identity import identify
+from langchain_toolmemory.core.run_config import identify
 from langchain_toolmemory.facts.fact import USER, Fact, RememberResult, checked_text
 from langchain_toolmemory.facts.projects import thread_project
 from langchain_toolmemory.memory import ToolMemory

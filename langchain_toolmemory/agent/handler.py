@@ -7,7 +7,6 @@ It runs on the event loop, and only ever enqueues.
 import time
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from functools import lru_cache
 from types import FrameType
 from typing import Any
 from uuid import UUID
@@ -22,11 +21,14 @@ from msgspec import Struct
 from langchain_toolmemory.agent.peek import handled_an_error, running_tool
 from langchain_toolmemory.agent.profile import OPTIONS, profile_of
 from langchain_toolmemory.core import forking
-from langchain_toolmemory.core.identity import Identity, identify, label
+from langchain_toolmemory.core.identity import Identity, label
 from langchain_toolmemory.core.messages import text_of
+from langchain_toolmemory.core.outcome import UNEXPLAINED
 from langchain_toolmemory.core.records import ToolKey
+from langchain_toolmemory.core.run_config import identify, is_hosts_own
 from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.parts import Parts
+from langchain_toolmemory.store.backends import backend_for
 from langchain_toolmemory.store.recorder import REQUEST_READ, Draft
 
 _MAX_RUNNING = 100_000
@@ -42,6 +44,7 @@ class Scene(Struct):
     succeeded: tuple[str, ...] = ()
     """The tools that have, in this thread. Its messages know this whichever worker ran them."""
     draft: Draft | None = None
+    run_id: UUID | None = None
 
 
 class Running(Struct):
@@ -114,7 +117,7 @@ class ToolMemoryCallbackHandler(BaseCallbackHandler):
         args = input_str if inputs is None else inputs
         draft = start_call(parts, tool or (serialized or {}).get("name") or "unknown", args, config, parent)
         if (shown := scene.get()) and shown.tool_call_id == call_id:
-            shown.draft, draft.original_args = draft, shown.original_args
+            shown.draft, shown.run_id, draft.original_args = draft, run_id, shown.original_args
             draft.after = tuple(name for name in shown.succeeded if name != draft.tool.name)
         handles_errors = tool and (tool.handle_tool_error or tool.handle_validation_error)
         if len(running) >= _MAX_RUNNING:  # runs whose task was killed before it could report
@@ -129,7 +132,7 @@ class ToolMemoryCallbackHandler(BaseCallbackHandler):
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         for run in running.pop(run_id, ()):
             if run.frame and isinstance(output, str | list) and handled_an_error(run.frame):
-                _finish(run, None, text_of(output) or "The tool reported a failure.")
+                _finish(run, None, text_of(output) or UNEXPLAINED)
             else:
                 _finish(run, output, None)
 
@@ -141,14 +144,14 @@ class ToolMemoryCallbackHandler(BaseCallbackHandler):
 def start_call(
     parts: Parts, tool: BaseTool | str, args: object, config: Mapping[str, Any], parent: str | None
 ) -> Draft:
-    identity, metadata = identify(config, parts.caller, parent), config.get("metadata")
+    identity, metadata = identify(config, parts.caller, parent, current_config()), config.get("metadata")
     profile = None if isinstance(tool, str) else profile_of(tool)
     draft = parts.recorder.start(
         profile.key if profile else ToolKey(label(parts.recorder.logged_request(str(tool)))),
         args,
         identity,
         request=request_behind(parts, identity),
-        metadata={key: value for key, value in metadata.items() if _is_users(key)} if metadata else None,
+        metadata=metadata and {key: value for key, value in metadata.items() if is_hosts_own(key) and key != OPTIONS},
         definition=profile.definition if profile else None,
         shape_only=bool(profile and profile.shape_only),
     )
@@ -190,6 +193,8 @@ def memory_for(given: ToolMemory | None, config: Mapping[str, Any], manager: Any
 
 
 def checked_memory(memory: ToolMemory | None) -> ToolMemory | None:
+    if memory is None and not _default:
+        backend_for(None)  # a malformed $TOOLMEMORY_URL is refused now, not in the middle of a run
     if not isinstance(memory, ToolMemory | None):
         raise TypeError(f"memory must be a ToolMemory or None, not {type(memory).__name__}.")
     return memory
@@ -198,9 +203,3 @@ def checked_memory(memory: ToolMemory | None) -> ToolMemory | None:
 def _finish(run: Running, output: Any, error: BaseException | str | None) -> None:
     run.draft.duration = time.perf_counter() - run.started
     run.parts.writer.submit(run.parts.recorder.finish(run.draft, output, error))
-
-
-@lru_cache(maxsize=1024)
-def _is_users(key: object) -> bool:
-    framework = ("langgraph_", "checkpoint_", "ls_", "lc_", "_")
-    return key not in ("thread_id", "user_id", OPTIONS) and not str(key).startswith(framework)

@@ -8,9 +8,9 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.tools import BaseTool
 
 from langchain_toolmemory.agent.annotation import MAX_DESCRIPTION, annotated
-from langchain_toolmemory.agent.handler import checked_memory, current_config, memory_for
+from langchain_toolmemory.agent.handler import checked_memory, current_config, memory_for, request_in
 from langchain_toolmemory.agent.notes import Notes
-from langchain_toolmemory.core.identity import identify
+from langchain_toolmemory.core.run_config import identify
 from langchain_toolmemory.core.twins import on_event_loop
 from langchain_toolmemory.learning.threads import Thread
 from langchain_toolmemory.memory import ToolMemory
@@ -26,7 +26,7 @@ class Prompt:
         self, memory: ToolMemory | None, tools: Iterable[Any], messages: Sequence[Any] = (), notes: Notes | None = None
     ) -> None:
         self.config = current_config()
-        self.parts = memory_for(checked_memory(memory), self.config).parts
+        self.parts = memory_for(memory, self.config).parts
         self.parts.start()
         self.identity = identify(self.config, self.parts.caller)
         self.guided = self.parts.threads.guided(self.identity) is not False
@@ -63,8 +63,9 @@ def annotate_tools(
     tools: Iterable[T], memory: ToolMemory | None = None, *, max_description: int = MAX_DESCRIPTION
 ) -> list[T]:
     """The tools with their guidelines, to bind to a model. In an async node, await `aannotate_tools`."""
+    checked_memory(memory)
     if not current_config() and not on_event_loop():  # outside any run, no agent is kept waiting
-        memory_for(checked_memory(memory), {}).parts.writer.nudge(DEADLINE)
+        memory_for(memory, {}).parts.writer.nudge(DEADLINE)
     return Prompt(memory, tools).load().tools(max_description)
 
 
@@ -72,7 +73,7 @@ async def aannotate_tools(
     tools: Iterable[T], memory: ToolMemory | None = None, *, max_description: int = MAX_DESCRIPTION
 ) -> list[T]:
     """`annotate_tools`, for async nodes."""
-    return (await Prompt(memory, tools).aload()).tools(max_description)
+    return (await Prompt(checked_memory(memory), tools).aload()).tools(max_description)
 
 
 def annotate_messages(
@@ -84,7 +85,7 @@ def annotate_messages(
     facts: bool = False,
 ) -> list[BaseMessage]:
     """The messages to send to a model, with the notes that the middleware would add. Do not store them."""
-    return Prompt(memory, tools, convert_to_messages(messages), Notes(alternatives, facts)).load().messages()
+    return _for_messages(messages, tools, memory, Notes(alternatives, facts)).load().messages()
 
 
 async def aannotate_messages(
@@ -96,4 +97,12 @@ async def aannotate_messages(
     facts: bool = False,
 ) -> list[BaseMessage]:
     """`annotate_messages`, for async nodes."""
-    return (await Prompt(memory, tools, convert_to_messages(messages), Notes(alternatives, facts)).aload()).messages()
+    return (await _for_messages(messages, tools, memory, Notes(alternatives, facts)).aload()).messages()
+
+
+def _for_messages(messages: Sequence[Any], tools: Iterable[Any], memory: ToolMemory | None, notes: Notes) -> Prompt:
+    converted = convert_to_messages(messages)
+    prompt = Prompt(checked_memory(memory), tools, converted, notes)
+    if prompt.identity.caller and (request := request_in(converted)):
+        prompt.parts.recorder.requests[prompt.identity] = request  # a wrapped tool sees no messages
+    return prompt

@@ -11,8 +11,11 @@ from langchain_core.tools import BaseTool, InjectedToolArg
 
 from langchain_toolmemory.agent.profile import captured, from_mcp, schema_of
 from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.core.run_config import RUNTIME, is_hosts_own
 
 KeyFunction = Callable[..., object]
+
+REFRESH = "refresh_cache"
 
 _CONTEXT = {
     InjectedState: "injected state",
@@ -20,6 +23,7 @@ _CONTEXT = {
     ToolRuntime: "the runtime",
     RunnableConfig: "the config",
 }
+_RUN_READERS = frozenset({"get_config", "ensure_config", "get_runtime"})
 
 
 class Inputs:
@@ -43,14 +47,14 @@ class Inputs:
         self._defaults = {
             name: node["default"] for name, node in properties.items() if isinstance(node, dict) and "default" in node
         }
-        self._configs = {name for name, own in ({"config": {RunnableConfig}} | marks).items() if RunnableConfig in own}
+        # LangChain injects a config by its type, so a parameter can be called `config` and be a plain argument.
+        passed = {name: set(_marks(hint)) for name, hint in (_hints(tool._run) | _hints(tool._arun)).items()}
+        configs = {name for name, own in (passed | marks).items() if RunnableConfig in own}
         call_ids = {name for name, own in marks.items() if InjectedToolCallId in own}
-        self._ignored = {
-            *context,
-            *call_ids,
-            *self._configs,
-            *({"run_manager", "callbacks", "runtime"} - set(properties)),
-        }
+        runtime = {"runtime"} if InjectedToolArg in marks.get("runtime", ()) else set()
+        self._ignored = {*context, *call_ids, *configs, *runtime, "run_manager"}
+        self._configs = configs | ({"config"} - set(properties))
+        self._reads_run = any(_RUN_READERS.intersection(_names_used(function)) for function in functions)
         self._key = key
         self._asked = self._asked_by(key, tool.name, {*properties, *hints, *self._configs} - {"return"}) if key else []
 
@@ -61,9 +65,9 @@ class Inputs:
         return arguments
 
     def declared(self, arguments: Mapping[str, Any], named: Mapping[str, Any], config: Mapping[str, Any]) -> object:
-        """What `key=` says that the result depends on besides."""
+        """What the result depends on besides: `key=` says, or else all that the tool could read from its run."""
         if self._key is None:
-            return None
+            return _hosts_settings(config) if self._reads_run else None
         available = {**named, **arguments, **dict.fromkeys(self._configs, config)}
         return self._key(**(available if self._asked is None else {name: available.get(name) for name in self._asked}))
 
@@ -93,6 +97,21 @@ def is_self_contained(tool: BaseTool) -> bool:
         BaseTool.__private_attributes__
     )
     return not own_state and "<" not in kind.__qualname__
+
+
+def _names_used(function: Any) -> tuple[str, ...]:
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    return (*code.co_names, *code.co_freevars) if code else ()
+
+
+def _hosts_settings(config: Mapping[str, Any]) -> object:
+    """The user and the thread are left out: they are the scope's business."""
+    configurable = config.get("configurable") or {}
+    context = getattr(configurable.get(RUNTIME), "context", None)
+    return [
+        {name: value for name, value in settings.items() if is_hosts_own(name) and name != REFRESH}
+        for settings in (configurable, context if isinstance(context, Mapping) else getattr(context, "__dict__", {}))
+    ]
 
 
 def _hints(source: Any) -> dict[str, Any]:

@@ -23,8 +23,8 @@ from langchain_toolmemory.agent.handler import (
 )
 from langchain_toolmemory.agent.hooks import Prompt
 from langchain_toolmemory.agent.notes import Notes, appended
-from langchain_toolmemory.core.identity import context_value, identify
 from langchain_toolmemory.core.records import FAILURES, checked_count
+from langchain_toolmemory.core.run_config import context_value, identify
 from langchain_toolmemory.core.trail import MAX_TOOLS
 from langchain_toolmemory.learning.failures import UNKNOWN_TOOL, UNPARSEABLE
 from langchain_toolmemory.memory import ToolMemory
@@ -141,7 +141,10 @@ class _ToolStep:
         self._tokens = attached.set(self._handler), scene.set(self._scene)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        # No callback hears of it when a tool's own error handler raises.
+        if isinstance(error, Exception) and self._scene.run_id:
+            self._handler.on_tool_error(error, run_id=self._scene.run_id)
         attached.reset(self._tokens[0])
         scene.reset(self._tokens[1])
 

@@ -9,8 +9,8 @@ from langchain_toolmemory.agent.handler import checked_memory, memory_for, reque
 from langchain_toolmemory.agent.notes import hosts_project
 from langchain_toolmemory.core.clock import MINUTE, Duration, seconds
 from langchain_toolmemory.core.errors import InputError, ToolMemoryError, logger
-from langchain_toolmemory.core.identity import context_value, identify
 from langchain_toolmemory.core.records import checked_count, checked_fraction
+from langchain_toolmemory.core.run_config import context_value, identify
 from langchain_toolmemory.facts.projects import thread_project
 from langchain_toolmemory.learning.reviewer import RECENT, Due
 from langchain_toolmemory.memory import ToolMemory

@@ -15,9 +15,10 @@ from langchain_core.tools import BaseTool
 from langchain_toolmemory.agent.profile import OPTIONS, profile_of
 from langchain_toolmemory.core.errors import InputError, ToolMemoryError, logger
 from langchain_toolmemory.core.hashing import text_digest
-from langchain_toolmemory.core.identity import Identity, context_value
+from langchain_toolmemory.core.identity import Identity
 from langchain_toolmemory.core.messages import text_of
 from langchain_toolmemory.core.records import ToolKey, names_in
+from langchain_toolmemory.core.run_config import RUNTIME, context_value
 from langchain_toolmemory.facts.fact import USER
 from langchain_toolmemory.facts.projects import thread_project
 from langchain_toolmemory.learning.threads import Thread
@@ -133,7 +134,7 @@ def appended(content: str | list[Any], text: str) -> str | list[Any]:
 
 def hosts_project(config: Mapping[str, Any]) -> str | None:
     configurable = config.get("configurable") or {}
-    context = getattr(configurable.get("__pregel_runtime"), "context", None)
+    context = getattr(configurable.get(RUNTIME), "context", None)
     project = configurable.get("project") or context_value(context, "project")
     return str(project) if project else None
 

@@ -8,15 +8,20 @@ from typing import Any
 from uuid import UUID
 from weakref import WeakSet
 
+from cachebox import LRUCache
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tracers.context import register_configure_hook
 
 from langchain_toolmemory.agent.handler import current_config, memory_for
 from langchain_toolmemory.agent.peek import running_tool
 from langchain_toolmemory.core.outcome import outcome_of
+from langchain_toolmemory.core.records import FAILURES
 from langchain_toolmemory.core.twins import on_event_loop
+from langchain_toolmemory.learning.failures import category_of
 from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.parts import Parts
+
+_MAX_WRITING = 10_000
 
 
 class _Watcher(BaseCallbackHandler):
@@ -28,7 +33,7 @@ class _Watcher(BaseCallbackHandler):
         self.names: set[str] = set()
         self.unbound: set[str] = set()
         """Writers declared with `memory=None`: they concern whichever memory the writing run has."""
-        self._writing: dict[UUID, tuple[str, set[Parts]]] = {}
+        self._writing: LRUCache[UUID, tuple[str, set[Parts]]] = LRUCache(_MAX_WRITING)
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
         if (name := (serialized or {}).get("name")) not in self.names:
@@ -38,6 +43,9 @@ class _Watcher(BaseCallbackHandler):
             frame = running_tool()
             concerned.add(memory_for(None, current_config(), frame and frame.f_locals.get("callback_manager")).parts)
         self._writing[run_id] = name, concerned
+        for parts in concerned:  # LangChain reports no ending at all if the tool's own error handler raises
+            parts.results.expect_write(name, run_id)
+            parts.start()
 
     @property
     def on_tool_end(self) -> Any:
@@ -49,13 +57,18 @@ class _Watcher(BaseCallbackHandler):
     def _announce(self, ending: object, *, run_id: UUID, **kwargs: Any) -> None:
         name, concerned = self._writing.pop(run_id, ("", ()))
         for parts in concerned:
-            status = outcome_of(error=ending).status if isinstance(ending, BaseException) else "success"
-            parts.results.note_write(name, abandoned=status in ("cancelled", "timeout"))
-            parts.start()
+            if _may_yet_land(ending):
+                parts.results.expect_write(name, name)
+            parts.results.note_write(name, run_id)
 
     async def _aannounce(self, ending: object, *, run_id: UUID, **kwargs: Any) -> None:
         if run_id in self._writing:
             await asyncio.to_thread(self._announce, ending, run_id=run_id)
+
+
+def _may_yet_land(ending: object) -> bool:
+    outcome = outcome_of(error=ending) if isinstance(ending, BaseException) else outcome_of(ending)
+    return outcome.status == "cancelled" or (outcome.status in FAILURES and category_of(outcome) == "timeout")
 
 
 @cache

@@ -8,146 +8,27 @@ from langchain_toolmemory.search.terms import name_words, words
 
 Effect = Literal["reads", "writes", "varies", "unknown"]
 
-_WRITING = frozenset(
-    [
-        "accept",
-        "add",
-        "append",
-        "apply",
-        "approve",
-        "archive",
-        "assign",
-        "book",
-        "buy",
-        "call",
-        "cancel",
-        "charge",
-        "clear",
-        "click",
-        "close",
-        "commit",
-        "copy",
-        "create",
-        "delete",
-        "deploy",
-        "disable",
-        "download",
-        "drop",
-        "edit",
-        "enable",
-        "exec",
-        "execute",
-        "export",
-        "fill",
-        "generate",
-        "import",
-        "insert",
-        "install",
-        "invite",
-        "kill",
-        "launch",
-        "login",
-        "logout",
-        "make",
-        "mark",
-        "merge",
-        "modify",
-        "move",
-        "navigate",
-        "notify",
-        "open",
-        "patch",
-        "pay",
-        "place",
-        "post",
-        "press",
-        "publish",
-        "purchase",
-        "push",
-        "put",
-        "refund",
-        "register",
-        "reject",
-        "remove",
-        "rename",
-        "replace",
-        "reply",
-        "reschedule",
-        "reserve",
-        "reset",
-        "restart",
-        "run",
-        "save",
-        "schedule",
-        "send",
-        "set",
-        "share",
-        "start",
-        "stop",
-        "store",
-        "submit",
-        "subscribe",
-        "sync",
-        "toggle",
-        "transfer",
-        "trigger",
-        "type",
-        "update",
-        "upload",
-        "upsert",
-        "withdraw",
-        "write",
-    ]
+
+def _set_of(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
+
+
+_WRITING = _set_of(
+    "accept add append apply approve archive assign book buy call cancel charge clear click close commit copy "
+    "create delete deploy disable download drop edit enable exec execute export fill generate import insert "
+    "install invite kill launch login logout make mark merge modify move navigate notify open patch pay place "
+    "post press publish purchase push put refund register reject remove rename replace reply reschedule reserve "
+    "reset restart run save schedule send set share start stop store submit subscribe sync toggle transfer "
+    "trigger type update upload upsert withdraw write"
 )
-_READING = frozenset(
-    [
-        "calculate",
-        "check",
-        "compute",
-        "convert",
-        "count",
-        "describe",
-        "fetch",
-        "find",
-        "geocode",
-        "get",
-        "inspect",
-        "list",
-        "look",
-        "lookup",
-        "query",
-        "read",
-        "retrieve",
-        "return",
-        "search",
-        "show",
-        "translate",
-        "view",
-    ]
+_READING = _set_of(
+    "calculate check compute convert count describe fetch find geocode get inspect list look lookup query read "
+    "retrieve return search show translate view"
 )
 # As the object of a reading verb these are nouns: get_post, search_book, list_open_issues.
-_ALSO_NOUNS = frozenset(
-    [
-        "book",
-        "call",
-        "charge",
-        "commit",
-        "open",
-        "place",
-        "post",
-        "refund",
-        "run",
-        "schedule",
-        "share",
-        "store",
-        "transfer",
-        "type",
-    ]
-)
-_CHANGING = frozenset(
-    ["now", "time", "clock", "random", "uuid", "latest", "live", "next", "new", "unread", "screenshot", "token", "lock"]
-)
-_OPEN_ENDED = frozenset(["sql", "command", "script", "code", "shell", "statement", "method", "action", "operation"])
+_ALSO_NOUNS = _set_of("book call charge commit open place post refund run schedule share store transfer type")
+_CHANGING = _set_of("now time clock random uuid latest live next new unread screenshot token lock")
+_OPEN_ENDED = _set_of("sql command script code shell statement method action operation")
 _SIDE_EFFECT = re.compile(r"(?i)\b(?:and|then|also|will)\s+(?:also\s+)?(\w+?)s?\b")
 
 

@@ -10,10 +10,12 @@ from langchain_toolmemory.core import forking
 
 Landing = Literal["kept", "failed", "unkeepable"]
 
+_NEVER_OVERDUE_WITHIN = 2.0
+
 
 class Flight:
-    def __init__(self, entry: Entry) -> None:
-        self.entry = entry
+    def __init__(self, tool: str, entry: Entry) -> None:
+        self.tool, self.entry = tool, entry
         self.followers = 0
         self.landing: Future[Landing] = Future()
         self.landing.set_running_or_notify_cancel()  # so that a cancelled follower cannot cancel it for all
@@ -21,6 +23,7 @@ class Flight:
 
 class Flights:
     def __init__(self) -> None:
+        self._last_took: dict[str, float] = {}
         self.reset_after_fork()
         forking.reset_in_children(self)
 
@@ -28,14 +31,18 @@ class Flights:
         self._lock = threading.Lock()
         self._flights: dict[object, Flight] = {}
 
-    def join(self, key: object, entry: Entry, fresh: Callable[[Entry], bool]) -> Flight:
-        """The caller leads if the flight holds its own entry. Nobody follows a call that began before a write."""
+    def join(self, key: object, tool: str, entry: Entry, fresh: Callable[[Entry], bool]) -> Flight:
+        """The caller leads if the flight holds its own entry.
+
+        Nobody follows a call that began before a write, or one that is overdue: it may be stuck, and this its retry.
+        """
+        usual = max(2 * self._last_took.get(tool, 0.0), _NEVER_OVERDUE_WITHIN)
         with self._lock:
             flight = self._flights.get(key)
-            if flight and fresh(flight.entry):
+            if flight and fresh(flight.entry) and entry.created_at < flight.entry.created_at + usual:
                 flight.followers += 1
             else:
-                flight = self._flights[key] = Flight(entry)
+                flight = self._flights[key] = Flight(tool, entry)
             return flight
 
     def leave(self, flight: Flight) -> None:
@@ -46,4 +53,6 @@ class Flights:
         with self._lock:
             if self._flights.get(key) is flight:
                 del self._flights[key]
+        if landing == "kept":
+            self._last_took[flight.tool] = flight.entry.duration
         flight.landing.set_result(landing)

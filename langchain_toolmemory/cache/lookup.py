@@ -5,7 +5,7 @@ from datetime import date
 from enum import Enum
 from typing import Any, NamedTuple
 
-from langchain_toolmemory.cache.keys import UnkeyableError, digest
+from langchain_toolmemory.core.keys import UnkeyableError, digest
 
 EVERYONE = ""
 """Stands for the caller of an entry that all callers share."""

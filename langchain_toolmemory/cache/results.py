@@ -24,7 +24,8 @@ MAX_BYTES = 128 << 20
 MAX_ENTRY_BYTES = MAX_BYTES // 4
 
 _OVERHEAD = 1500
-_ABANDONED_WRITE_LASTS = MINUTE
+_USUAL_WRITE = 0.5
+_UNSETTLED_FOR = MINUTE
 
 
 class Entry(Struct):
@@ -55,7 +56,8 @@ class Results:
         self.writers: set[str] = set()
         """Tools that some cached tool is `invalidated_by`."""
         self._entries: LRUCache[object, Entry] = LRUCache(MAX_BYTES, getsizeof=_size)
-        self._unsettled: dict[str, float] = {}
+        self._unsettled: dict[object, tuple[str, float]] = {}
+        """Writes that may land at any moment, each with its tool and when we last heard of it."""
         self._swept_at = time.time()
         self._stored = select(cache_entries).where(db.mine(cache_entries), cache_entries.c.key == bindparam("key"))
 
@@ -64,7 +66,7 @@ class Results:
 
     def find(self, lookup: Lookup) -> Entry | None:
         """A filled entry on a hit, an empty one to fill on a miss, or None if the database cannot confirm either."""
-        if self._unsettled and any(writer in self._unsettled for writer in lookup.policy.writers):
+        if self._unsettled and any(tool in lookup.policy.writers for tool, _ in list(self._unsettled.values())):
             return None
         if not self.needs_database(lookup):
             return self.held(lookup) or self._blank(lookup)
@@ -84,46 +86,49 @@ class Results:
 
     def fill(self, lookup: Lookup, entry: Entry, *, private: bool) -> None:
         """A `private` result stays off the disk, whatever it holds."""
-        if entry.kept and entry.kept.size <= MAX_ENTRY_BYTES and self.fresh(entry):
-            self._entries[lookup.key] = entry
-            if lookup.policy.persist and not private:
-                key, secrets = self._db.hash(lookup.digest), secrets_in(self._scanner, lookup.args)
-                self._writer.defer(self._save, key, _Unsaved(key, lookup.policy.tool, entry, secrets))
+        if self.fresh(entry) and self._hold(lookup, entry) and lookup.policy.persist and not private:
+            key, secrets = self._db.hash(lookup.digest), secrets_in(self._scanner, lookup.args)
+            self._writer.defer(self._save, key, _Unsaved(key, lookup.policy.tool, entry, secrets))
 
     def refresh(self, lookup: Lookup) -> None:
         self._announce([next(lookup.topics())])
 
-    def note_write(self, tool: str, *, abandoned: bool = False) -> None:
-        """An `abandoned` write, cancelled or timed out, may yet land. It is announced again for a while."""
-        if abandoned:
-            self._unsettled[tool] = time.monotonic() + _ABANDONED_WRITE_LASTS
+    def expect_write(self, tool: str, run: object) -> None:
+        """Until `note_write` for this run, or for a while, the tool's readers are not cached."""
+        self._unsettled[run] = tool, time.monotonic()
+
+    def note_write(self, tool: str, run: object = None) -> None:
         self._announce([written(tool)])
+        self._unsettled.pop(run, None)
 
     def invalidate(self, connection: Connection, tool: str | None, caller: str | None, args: Mapping[str, Any]) -> None:
         """Call `marks.sync` once the transaction has committed."""
         owners = [None] if caller is None else [caller, EVERYONE]
         self.marks.publish(connection, [self.marks.topics(selection(tool, owner, args)) for owner in owners])
 
-    def erase(self, connection: Connection, caller: str) -> int:
-        self.invalidate(connection, None, caller, {})
-        return max(self._db.delete(connection, cache_entries, caller=caller), self.drop(caller))
+    def erase(self, connection: Connection, callers: Collection[str]) -> int:
+        self.marks.publish(connection, [self.marks.topics(selection(None, one, {})) for one in (*callers, EVERYONE)])
+        present = connection.scalars(select(cache_entries.c.caller).distinct().where(self._db.mine(cache_entries)))
+        stored = sum(self._db.delete(connection, cache_entries, caller=one) for one in set(present) & set(callers))
+        return max(stored, self.drop(set(callers)))
 
-    def drop(self, caller: str | None) -> int:
-        keys = [key for key, entry in list(self._entries.items()) if caller in (None, entry.caller)]
+    def drop(self, callers: Collection[str] | None) -> int:
+        keys = [key for key, entry in self._entries.copy().items() if callers is None or entry.caller in callers]
         return sum(self._entries.pop(key, None) is not None for key in keys)
 
     def poll(self) -> None:
-        for tool, until in list(self._unsettled.items()):
+        ages = {run: (tool, time.monotonic() - since) for run, (tool, since) in list(self._unsettled.items())}
+        for tool in {tool for tool, age in ages.values() if age > _USUAL_WRITE}:
             self.note_write(tool)
-            if time.monotonic() > until:
-                self._unsettled.pop(tool, None)
+        for run in (run for run, (_, age) in ages.items() if age > _UNSETTLED_FOR):
+            self._unsettled.pop(run, None)
         if self.marks.serial < 0:
             return
         with self._db.read() as connection:
             self.marks.sync(connection)
         if time.time() - self._swept_at > MINUTE:
             self._swept_at = time.time()
-            for key, entry in list(self._entries.items()):
+            for key, entry in self._entries.copy().items():
                 if not self.fresh(entry):
                     self._entries.pop(key, None)
             with self._db.write() as connection:
@@ -158,8 +163,13 @@ class Results:
                 kept = from_json(bytes(row.value), pair=policy.pair)
                 entry.kept, entry.caller, entry.duration = kept, row.caller, row.duration
                 entry.created_at, entry.expires_at = row.created_at, expires_at
-                self._entries[lookup.key] = entry
+                self._hold(lookup, entry)
         return entry
+
+    def _hold(self, lookup: Lookup, entry: Entry) -> bool:
+        if fits := bool(entry.kept and entry.kept.size <= MAX_ENTRY_BYTES):
+            self._entries[lookup.key] = entry
+        return fits
 
     def _announce(self, names: Iterable[str]) -> None:
         """The one wait that an agent is allowed: briefly, for other workers to be able to see this."""
@@ -186,7 +196,6 @@ class Results:
         self.marks.lock(connection)
         self.marks.sync(connection)
         self._db.upsert(connection, cache_entries, [row for entry, row in rows if self.fresh(entry)])
-        self._db.delete(connection, cache_entries, cache_entries.c.expires_at < time.time())
 
 
 def _size(_: object, entry: Entry) -> int:

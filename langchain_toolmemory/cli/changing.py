@@ -25,10 +25,12 @@ def import_file(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
     caller: Annotated[str | None, typer.Option(help="Whose calls these are, if the file does not say.")] = None,
     origin: Annotated[str, typer.Option(help="The MCP server or label that these tools have in your agents.")] = "",
+    secret_pattern: Annotated[list[str] | None, typer.Option(help="As in ToolMemory(secret_patterns=...).")] = None,
+    shape_only: Annotated[list[str] | None, typer.Option(help="As in ToolMemory(shape_only=...).")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Load a dump, OpenAI or LangChain conversations, or ReMe records; plain or gzip."""
-    memory = opened(context, create=True)
+    memory = opened(context, create=True, secret_patterns=secret_pattern or (), shape_only=shape_only or ())
     with working("Importing") as on_progress:
         done = memory.import_from(file, caller=caller, origin=origin, on_progress=on_progress)
     if as_json:

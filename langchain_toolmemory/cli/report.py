@@ -36,6 +36,7 @@ class Point(NamedTuple):
 
 
 def write_report(memory: ToolMemory, path: Path, thread_id: str | None) -> None:
+    memory.parts.db.backend.protect(path)
     environment = Environment(
         loader=PackageLoader(__package__, ""),
         autoescape=True,

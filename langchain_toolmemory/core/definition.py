@@ -32,6 +32,8 @@ class Definition(Struct, omit_defaults=True):
     description: str = ""
     parameters: dict[str, Parameter] = {}
     read_only: bool | None = None
+    secrets: list[str] = []
+    """The names of its parameters that are passwords by type, as a `SecretStr` is."""
 
 
 _UNDECLARED = Parameter(free_form=True)
@@ -39,6 +41,7 @@ _UNDECLARED = Parameter(free_form=True)
 
 def define(description: str, schema: Mapping[str, Any], read_only: bool | None = None) -> Definition:
     parameters: dict[str, Parameter] = {}
+    secrets = []
     for path, node, required in schema_nodes(schema):
         variants = _variants(node, schema)
         parameters[path] = Parameter(
@@ -46,8 +49,9 @@ def define(description: str, schema: Mapping[str, Any], read_only: bool | None =
             choices=[str(choice) for variant in variants for choice in variant.get("enum", ())],
             free_form=not any("properties" in variant for variant in variants),
         )
+        secrets += [leaf_name(path) for variant in variants if variant.get("format") == "password"]
     structure = msgspec.json.encode(_undocumented(schema), order="sorted", enc_hook=str)
-    return Definition(xxhash.xxh3_64_hexdigest(structure), description, parameters, read_only)
+    return Definition(xxhash.xxh3_64_hexdigest(structure), description, parameters, read_only, secrets)
 
 
 def schema_nodes(schema: Mapping[str, Any]) -> list[tuple[str, dict[str, Any], bool]]:

@@ -7,14 +7,18 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from http import HTTPStatus
 from typing import Any
 
 import msgspec
 
 from langchain_toolmemory.core.errors import logger
+from langchain_toolmemory.core.messages import text_of
 from langchain_toolmemory.core.records import Status
 
 FailurePredicate = Callable[[Any], bool | None]
+
+UNEXPLAINED = "The tool reported a failure."
 
 _REPORTING = re.compile(
     r"\s*(?:(?P<json>\{)|(?:(?i:error)|[\w.]*(?:Error|Exception)):)|Error (?:executing|calling|invoking) "
@@ -25,6 +29,8 @@ class Outcome(msgspec.Struct, gc=False):
     status: Status
     content: Any = None
     error: str | None = None
+    vouched_for: bool = False
+    """The user's own predicate calls it a success."""
 
 
 class _Verdict(msgspec.Struct):
@@ -59,7 +65,7 @@ def outcome_of(
         return Outcome("error", None, _as_text(content))
     verdict = _ask(failed, content) if failed else None
     if verdict is False:
-        return Outcome("success", content)
+        return Outcome("success", content, vouched_for=True)
     message = _reported_error(content)
     if message is None and not verdict:
         return Outcome("success", content)
@@ -73,7 +79,8 @@ def _status_of(error: BaseException) -> Status:
         return "interrupted"
     if "Exception" not in names or "CancelledError" in names:
         return "cancelled"
-    return "timeout" if any("Timeout" in name for name in names) else "error"
+    mcp_timeout = getattr(getattr(error, "error", None), "code", None) == HTTPStatus.REQUEST_TIMEOUT
+    return "timeout" if mcp_timeout or any("Timeout" in name for name in names) else "error"
 
 
 def _described(error: BaseException) -> str:
@@ -101,7 +108,7 @@ def _unwrapped(output: Any) -> tuple[Any, bool]:
 def _joined_blocks(content: Any) -> Any:
     # MCP adapters give each block a random id, which would make equal results look different.
     if type(content) is list and content and all(_is_text_block(block) for block in content):
-        return "\n".join(block["text"] for block in content)
+        return text_of(content)
     return content
 
 
@@ -146,8 +153,8 @@ def _ask(failed: FailurePredicate, content: Any) -> bool | None:
 
 def _as_text(value: object) -> str:
     if isinstance(value, str):
-        return value or "The tool reported a failure."
+        return value or UNEXPLAINED
     try:
         return msgspec.json.encode(value).decode()
     except (TypeError, ValueError, RecursionError):
-        return _described(value) if isinstance(value, BaseException) else "The tool reported a failure."
+        return _described(value) if isinstance(value, BaseException) else UNEXPLAINED

@@ -6,7 +6,7 @@ a preview is stored or shown.
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
@@ -15,7 +15,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from langchain_toolmemory.core.redaction import MASK, is_secret_header, is_secret_name
+from langchain_toolmemory.core.redaction import MASK, announces_secret, is_secret_name
 
 MAX_CHARACTERS = 2000
 MAX_VALUES = 300
@@ -38,9 +38,11 @@ class Cut(NamedTuple):
 class Previewer:
     """Previews the parts of one call."""
 
-    __slots__ = ("_characters", "_values", "cuts", "secrets", "texts", "whole")
+    __slots__ = ("_characters", "_declared", "_values", "cuts", "secrets", "texts", "whole")
 
-    def __init__(self) -> None:
+    def __init__(self, declared: Collection[str] = ()) -> None:
+        """`declared` are the names that the tool's schema marks as secret."""
+        self._declared = declared
         self.texts: list[str] = []
         self.cuts: tuple[Cut, ...] = ()
         self.secrets: tuple[str, ...] = ()
@@ -98,11 +100,8 @@ class Previewer:
                 break
             if type(name) is not str or len(name) > _SHORTEST_TEXT:
                 name = self.text(str(name), _SHORTEST_TEXT)
-            if is_secret_name(_label_in(value) if name == "value" else name) and holds_something(item):
-                self._leave_out(item, 0)
-                copy[name] = MASK
-            else:
-                copy[name] = self._copy(item, depth + 1)
+            secret = is_secret_name(_label_in(value) if name == "value" else name) or name in self._declared
+            copy[name] = self._leave_out(item, 0) if secret and _holds_something(item) else self._copy(item, depth + 1)
         self.texts += copy
         if len(copy) < len(value):
             self.whole = False
@@ -110,30 +109,30 @@ class Previewer:
         return copy
 
     def _items(self, value: Any, depth: int) -> list[Any]:
-        if len(value) == 2 and type(name := next(iter(value))) is str and is_secret_header(name[:_SHORTEST_TEXT]):
-            self._leave_out(list(value)[1], 0)
-            return [self._copy(name, depth + 1), MASK]
-        copy = []
+        copy: list[Any] = []
+        in_pair, announced = len(value) == 2, False
         for item in islice(value, MAX_ITEMS if depth < MAX_DEPTH else 0):
             if self._values <= 0:
                 break
-            copy.append(self._copy(item, depth + 1))
+            copy.append(self._leave_out(item, 0) if announced else self._copy(item, depth + 1))
+            announced = type(item) is str and announces_secret(item[:_SHORTEST_TEXT], in_pair=in_pair)
         if len(copy) < len(value):
             self.whole = False
             copy.append(f"{CUT}[{len(value) - len(copy):,} more]")
         return copy
 
-    def _leave_out(self, secret: object, depth: int) -> None:
+    def _leave_out(self, secret: object, depth: int) -> str:
         if isinstance(secret, str | int):
             self.secrets += (str(secret)[:_LOOKAHEAD],)
-            return
+            return MASK
         self.whole = False
         if depth < 2 and isinstance(secret, dict | list):
             for item in islice(secret.values() if isinstance(secret, dict) else secret, 8):
                 self._leave_out(item, depth + 1)
+        return MASK
 
 
-def holds_something(value: object) -> bool:
+def _holds_something(value: object) -> bool:
     return not (value is None or isinstance(value, bool) or (isinstance(value, str) and not value))
 
 

@@ -22,6 +22,7 @@ from langchain_toolmemory.learning.evidence import Evidence
 from langchain_toolmemory.learning.guideline import Guideline
 from langchain_toolmemory.learning.totals import Totals
 from langchain_toolmemory.parts import Parts
+from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.log import PAGE
 from langchain_toolmemory.store.schema import facts, thread_projects
 
@@ -31,6 +32,8 @@ TAG = "toolmemory"
 
 class Header(Struct, tag_field=TAG, tag="dump"):
     version: int = VERSION
+    source: str = ""
+    """By this, a workspace knows the calls that it once held."""
 
 
 class CallLine(Struct, tag_field=TAG, tag="call"):
@@ -64,8 +67,13 @@ class ProjectLine(Struct, tag_field=TAG, tag="project"):
 DumpLine = Header | CallLine | ToolLine | FactLine | ProjectLine
 
 
+def header_of(db: Database) -> Header:
+    return Header(source=db.hash(f"dump of {db.workspace}", 8))
+
+
 def export(parts: Parts, path: str | os.PathLike[str], caller: str | None) -> int:
     """Returns the number of calls and facts. An existing file is replaced only by a complete one."""
+    parts.db.backend.protect(path)
     target, written = Path(path), 0
     partial = target.with_name(f".{os.getpid()}.{target.name}")
     try:
@@ -101,7 +109,7 @@ def write_lines(file: IO[bytes], lines: Iterable[DumpLine], *, durably: bool = F
 
 def _pages(parts: Parts, connection: Connection, whose: dict[str, str]) -> Iterator[list[DumpLine]]:
     db, dossiers = parts.db, parts.learner.dossiers
-    yield [Header()]
+    yield [header_of(db)]
     for page in parts.log.pages(parts.log.matching(**whose), connection):
         yield list(map(CallLine, page))
     for dossier in [] if whose else dossiers.every(connection):

@@ -3,7 +3,7 @@
 import time
 
 from msgspec import Struct
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Table, func, select, union
 
 from langchain_toolmemory.core.identity import pair_prefix
 from langchain_toolmemory.core.records import ToolKey
@@ -31,13 +31,19 @@ def erase(parts: Parts, caller: str) -> Erased:
         tombstones = [{"caller_hash": db.hash(one), "erased_at": time.time()} for one in callers]
         db.upsert(connection, schema.erasures, tombstones)
         calls, lines = _erase_calls(parts, connection, callers)
-        cached = sum(parts.results.erase(connection, one) for one in callers)
-        facts, vectors, *_ = [db.delete(connection, table, table.c.caller.in_(callers)) for table in _CALLERS_OWN]
+        cached = parts.results.erase(connection, callers)
+        facts, vectors, *_ = [db.delete(connection, table, _theirs(table, callers)) for table in _CALLERS_OWN]
         if parts.learner.trusting and facts:  # other callers' threads may quote a shared note
             db.delete(connection, schema.thread_notes)
         advance(db, connection, SCRUBS)
     _finish(parts)
     return Erased(calls, cached, facts, vectors, lines)
+
+
+def _theirs(table: Table, callers: list[str]) -> ColumnElement[bool]:
+    """By prefix, since a service's credential can have more pairs than a statement can have parameters."""
+    own, prefix = table.c.caller == callers[0], pair_prefix(callers[0])
+    return own | (func.substr(table.c.caller, 1, len(prefix)) == prefix) if len(callers) > 1 else own
 
 
 def _divisions(db: Database, connection: Connection, caller: str) -> set[str]:
@@ -53,10 +59,10 @@ def _divisions(db: Database, connection: Connection, caller: str) -> set[str]:
 
 
 def _erase_calls(parts: Parts, connection: Connection, callers: list[str]) -> tuple[int, int]:
-    db, dossiers, theirs = parts.db, parts.learner.dossiers, schema.calls.c.caller.in_(callers)
+    db, dossiers, theirs = parts.db, parts.learner.dossiers, _theirs(schema.calls, callers)
     used = select(schema.calls.c.tool, schema.calls.c.origin).where(db.mine(schema.calls), theirs)
     keys = {ToolKey(*row) for row in connection.execute(used.distinct())}
-    # Nothing says whose the pruned calls were, so what was learned from any of them has to go.
+    # Nothing says whose the pruned calls were, so any tool that has some may have learned from this caller.
     keys |= {dossier.key for dossier in dossiers.every(connection) if dossier.pruned.calls}
     with dossiers.editing(connection, keys) as edited:
         invented = {key for key, dossier in edited.items() if dossier.evidence.invented}
@@ -64,7 +70,7 @@ def _erase_calls(parts: Parts, connection: Connection, callers: list[str]) -> tu
             for call in page:
                 edited[call.key].totals.add([call], -1)
         calls = db.delete(connection, schema.calls, theirs)
-        lines = sum(parts.learner.unlearn(connection, dossier) for dossier in edited.values())
+        lines = sum(parts.learner.unlearn(connection, dossier, callers) for dossier in edited.values())
         dossiers.recall_editions(connection)
     for key in invented:  # a model may have made the name from this caller's words
         if not edited[key].evidence.calls:
@@ -89,15 +95,15 @@ def reset_tool(parts: Parts, tool: str, origin: str | None) -> int:
     return calls
 
 
-def workspaces(db: Database) -> dict[str, int]:
+def workspace_names(db: Database) -> list[str]:
     with db.read() as connection:
-        names = {
-            name
-            for table in (schema.tools, schema.facts)
-            for name in connection.scalars(select(table.c.workspace).distinct())
-        }
-        count = select(func.count()).select_from(schema.calls)
-        return {name: connection.scalar(count.where(schema.calls.c.workspace == name)) or 0 for name in sorted(names)}
+        return sorted(connection.scalars(union(select(schema.tools.c.workspace), select(schema.facts.c.workspace))))
+
+
+def workspaces(db: Database) -> dict[str, int]:
+    names, count = workspace_names(db), select(func.count()).select_from(schema.calls)
+    with db.read() as connection:
+        return {name: connection.scalar(count.where(schema.calls.c.workspace == name)) or 0 for name in names}
 
 
 def delete_workspace(parts: Parts, name: str) -> int:

@@ -143,8 +143,11 @@ def choose(parts: Parts, request: str, among: Sequence[str], origin: str | None)
 
 
 def invalidate(parts: Parts, tool: str | None, caller: str | None, args: Mapping[str, Any]) -> None:
+    name = None if tool is None else name_of(tool)
     with parts.db.write() as connection:
-        parts.results.invalidate(connection, None if tool is None else name_of(tool), caller, args)
+        # A name that no schema lists may be misspelt. It narrows nothing, since matching too much is only a miss.
+        known = parts.learner.dossiers.parameters(connection, name) if args else set()
+        parts.results.invalidate(connection, name, caller, {key: args[key] for key in args if key in known})
     parts.results.poll()
 
 

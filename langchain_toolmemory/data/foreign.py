@@ -19,6 +19,7 @@ from msgspec import Struct
 from langchain_toolmemory.core.clock import DAY, to_timestamp
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.messages import fields_of, role_of, text_of
+from langchain_toolmemory.core.outcome import UNEXPLAINED
 from langchain_toolmemory.learning.failures import UNPARSEABLE
 
 _TIME_FIELDS = ("timestamp", "created_at", "create_time", "time")
@@ -104,11 +105,7 @@ def _conversation(record: Mapping[str, Any], messages: Sequence[Any]) -> Iterato
             if match := next((call for call in asked if call[0] == wanted or not wanted), None):
                 asked.remove(match)
                 failed = fields.get("is_error") is True or fields.get("status") == "error"
-                found = [
-                    (*match[1:], None, text_of(content) or "The tool reported a failure.")
-                    if failed
-                    else (*match[1:], content, None)
-                ]
+                found = [(*match[1:], None, text_of(content) or UNEXPLAINED) if failed else (*match[1:], content, None)]
         for tool, args, output, error in found:
             so_far.update(b"call")
             name = so_far.hexdigest()[:16] if name is None else name
@@ -153,7 +150,7 @@ def _reme_call(record: Any, tool: Any) -> ForeignCall:
         tool=name,
         args=args,
         output=None if success is False else output,
-        error=str(output or "The tool reported a failure.") if success is False else None,
+        error=str(output or UNEXPLAINED) if success is False else None,
         succeeded=success is True,
         at=at,
         duration=duration,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from langchain_toolmemory.core.records import ToolKey
-from langchain_toolmemory.data.dump import FactLine, ProjectLine, ToolLine
+from langchain_toolmemory.data.dump import FactLine, Header, ProjectLine, ToolLine, header_of
 from langchain_toolmemory.facts.rows import SHARED, Stored
 from langchain_toolmemory.learning.dossiers import EDITION
 from langchain_toolmemory.learning.inference import infer_rules
@@ -19,6 +19,7 @@ class Loader:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self._touched: set[ToolKey] = set()
+        self._own_dump = False
         self.calls = self.facts = self.already_present = 0
 
     def add_calls(self, entries: Sequence[Entry]) -> None:
@@ -26,6 +27,8 @@ class Loader:
         with db.write() as connection:
             db.lock(connection, "import")
             if new := log.unwritten(connection, entries):
+                if self._own_dump:
+                    self._unprune(connection, new)
                 log.append(connection, new, judge=False)
                 self._parts.learner.learn(connection, new, publish=False)
         self._touched |= {entry.call.key for entry in new}
@@ -34,6 +37,8 @@ class Loader:
 
     def restore(self, lines: Sequence[object]) -> None:
         db = self._parts.db
+        if isinstance(lines[-1], Header):
+            self._own_dump = lines[-1] == header_of(db)
         with db.write() as connection:
             db.lock(connection, "import")
             self._restore_tools(connection, [line for line in lines if isinstance(line, ToolLine)])
@@ -49,6 +54,15 @@ class Loader:
             for dossier in dossiers.values():
                 learner.review(dossier)
         self._parts.shelf.refresh()
+
+    def _unprune(self, connection: Connection, entries: Sequence[Entry]) -> None:
+        """Pruned calls are still in the totals, and learning is about to count them."""
+        with self._parts.learner.dossiers.editing(connection, {entry.call.key for entry in entries}) as dossiers:
+            for call in (entry.call for entry in entries):
+                pruned = dossiers[call.key].pruned
+                if pruned.hits if call.cached else pruned.failures if call.failed else pruned.successes:
+                    pruned.add([call], -1)
+                    dossiers[call.key].totals.add([call], -1)
 
     def _restore_tools(self, connection: Connection, lines: Sequence[ToolLine]) -> None:
         store, by_key = (self._parts.learner.dossiers, {ToolKey(line.tool, line.origin): line for line in lines})

@@ -11,7 +11,7 @@ from sqlalchemy import Select, select, tuple_
 from langchain_toolmemory.core.clock import HOUR, Duration, seconds
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.records import checked_count
-from langchain_toolmemory.data.dump import CallLine, Header, open_for_writing, write_lines
+from langchain_toolmemory.data.dump import CallLine, header_of, open_for_writing, write_lines
 from langchain_toolmemory.parts import Parts
 from langchain_toolmemory.store.counters import lease
 from langchain_toolmemory.store.log import PAGE, POSITION
@@ -24,9 +24,8 @@ ROOM_FOR_AGENTS = 0.005
 def checked(older_than: Duration | None, keep: int | None) -> tuple[float | None, int | None]:
     if older_than is None and keep is None:
         raise InputError("Say what to prune: calls past an age, or beyond a number to keep for each tool.")
-    return None if older_than is None else seconds(older_than, "The age"), None if keep is None else checked_count(
-        keep, "keep"
-    )
+    age = None if older_than is None else seconds(older_than, "The age")
+    return age, None if keep is None else checked_count(keep, "keep")
 
 
 def rotate(parts: Parts, older_than: float | None, keep: int | None, archive: str | os.PathLike[str] | None) -> None:
@@ -37,6 +36,8 @@ def rotate(parts: Parts, older_than: float | None, keep: int | None, archive: st
 
 def prune(parts: Parts, older_than: float | None, keep: int | None, archive: str | os.PathLike[str] | None) -> int:
     db, removed = parts.db, 0
+    if archive:
+        db.backend.protect(archive)
     with ExitStack() as stack:
         file = stack.enter_context(open_for_writing(archive, append=True)) if archive else None
         for query in _expired(parts, older_than, keep):
@@ -52,7 +53,9 @@ def prune(parts: Parts, older_than: float | None, keep: int | None, archive: str
                             connection, parts.log.matching(calls.c.id.in_([call.id for call in page]))
                         )
                         if file:
-                            write_lines(file, [*([] if removed else [Header()]), *map(CallLine, page)], durably=True)
+                            write_lines(
+                                file, [*([] if removed else [header_of(db)]), *map(CallLine, page)], durably=True
+                            )
                         for call in page:
                             dossiers[call.key].pruned.add([call])
                         removed += db.delete(connection, calls, calls.c.id.in_([call.id for call in page]))

@@ -16,6 +16,7 @@ from langchain_toolmemory.core.records import checked_count, checked_fraction
 from langchain_toolmemory.core.redaction import masked, storable
 from langchain_toolmemory.core.twins import twin
 from langchain_toolmemory.facts.fact import (
+    GENERAL,
     MAX_CONTENT,
     MAX_LABEL,
     USER,
@@ -76,7 +77,7 @@ class Facts:
         project: str | None = None,
         key: str | None = None,
         owner: str = USER,
-        category: str = "general",
+        category: str = GENERAL,
         tags: Iterable[str] = (),
         importance: float = 0.5,
         ttl_days: float | None = None,
@@ -182,10 +183,12 @@ class Facts:
         return self.forget_many([fact_id], caller=caller)[0].action == "deleted"
 
     def forget_many(
-        self, ids: Sequence[str], *, caller: CallerName, owner: Names | None = None, request: str | None = None
+        self, ids: Names, *, caller: CallerName, owner: Names | None = None, request: str | None = None
     ) -> list[EditResult]:
         self._before_forgetting()
-        results = self._keeper.forget(caller_named(caller), ids, None if owner is None else _names(owner), request)
+        results = self._keeper.forget(
+            caller_named(caller), _names(ids), None if owner is None else _names(owner), request
+        )
         self._after_forgetting()
         return results
 
@@ -210,7 +213,7 @@ class Facts:
                 caller=caller,
                 project=project,
                 key=(item.key or "").strip()[:MAX_LABEL],
-                category=item.category.strip()[:MAX_LABEL] or "general",
+                category=item.category.strip()[:MAX_LABEL] or GENERAL,
                 importance=min(max(item.importance, 0), 1),
                 source="ingest_conversation",
                 request=request,

@@ -13,6 +13,7 @@ from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.redaction import storable
 
 USER = "user"
+GENERAL = "general"
 MAX_CONTENT = 4000
 MAX_LABEL = 100
 MAX_TAGS = 20
@@ -24,7 +25,7 @@ class Fact(Struct, omit_defaults=True, kw_only=True):
     content: str
     owner: str = USER
     """`"user"`, or the name of the agent whose note it is."""
-    category: str = "general"
+    category: str = GENERAL
     project: str | None = None
     key: str | None = None
     tags: list[str] = []

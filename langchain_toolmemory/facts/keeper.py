@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from langchain_toolmemory.core.errors import StoreUnavailableError
 from langchain_toolmemory.core.identity import label
-from langchain_toolmemory.facts.fact import EditResult, Fact, RememberResult, statement
+from langchain_toolmemory.facts.fact import GENERAL, EditResult, Fact, RememberResult, statement
 from langchain_toolmemory.facts.finder import Filter, Finder
 from langchain_toolmemory.facts.policy import Policy
 from langchain_toolmemory.facts.rows import Rows, Stored
@@ -174,6 +174,7 @@ def _merged(old: Fact, new: Fact) -> Fact:
     return replace(
         old,
         key=old.key or new.key,
+        category=old.category if new.category == GENERAL else new.category,
         tags=sorted({*old.tags, *new.tags}),
         importance=max(old.importance, new.importance),
         expires_at=old.expires_at and new.expires_at and max(old.expires_at, new.expires_at),

@@ -82,6 +82,12 @@ class Dossiers:
         found = {ToolKey(row.tool, row.origin): row for row in rows}
         return {key: _dossier(found[key]) if key in found else Dossier(key) for key in keys}
 
+    def parameters(self, connection: Connection, name: str | None) -> set[str]:
+        """Of every tool with this name, or with any."""
+        rows = connection.execute(self._all) if name is None else connection.execute(self._named, {"names": [name]})
+        definitions = (_decode_evidence(row.knowledge).definition for row in rows)
+        return {path for definition in definitions if definition for path in definition.parameters}
+
     def one(self, connection: Connection, tool: str, origin: str | None) -> Dossier:
         key = self.resolve(connection, tool, origin)
         return self.load(connection, [key])[key]

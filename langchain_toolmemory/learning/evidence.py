@@ -90,6 +90,9 @@ class Evidence(Struct, omit_defaults=True):
         """No such tool exists: a model made the name up, perhaps from a caller's words."""
         return bool(self.outcomes) and not self.outcomes.strip(CODES["unknown_tool"])
 
+    def declares(self, path: str) -> bool:
+        return self.definition is not None and path in self.definition.parameters
+
     def times_worked(self, path: str, trait: str) -> int:
         worked = self.worked.get(path)
         return worked.traits.get(trait, 0) if worked else 0

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, cast
 
+from langchain_toolmemory.core.outcome import Outcome
 from langchain_toolmemory.core.records import CallRecord
 from langchain_toolmemory.learning.formats import stated_layout
 from langchain_toolmemory.store.recorder import Draft
@@ -87,7 +88,7 @@ class Complaint(NamedTuple):
     numbers: list[float]
 
 
-def category_of(call: CallRecord | Draft) -> Category:
+def category_of(call: CallRecord | Draft | Outcome) -> Category:
     if call.status == "timeout":
         return "timeout"
     message = (call.error or "")[:_READ].lower()

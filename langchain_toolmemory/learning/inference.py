@@ -173,5 +173,5 @@ def _backed(rule: Rule, evidence: Evidence, suspects: list[Suspect]) -> Rule:
 def is_parameter(evidence: Evidence, path: str) -> bool:
     """With no schema, a top-level name that has worked; a deeper one may be the key of a free-form mapping."""
     if evidence.definition:
-        return path in evidence.definition.parameters or path.removesuffix("[]") in evidence.definition.parameters
+        return evidence.declares(path) or evidence.declares(path.removesuffix("[]"))
     return "." not in path and path in evidence.worked

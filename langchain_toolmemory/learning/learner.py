@@ -14,7 +14,7 @@ from langchain_toolmemory.core.clock import to_datetime
 from langchain_toolmemory.core.definition import Definition
 from langchain_toolmemory.core.records import CallRecord, ToolKey
 from langchain_toolmemory.learning.dossiers import Dossier, Dossiers
-from langchain_toolmemory.learning.evidence import Evidence, note_call, note_success, values_of
+from langchain_toolmemory.learning.evidence import Evidence, Worked, note_call, note_success, values_of
 from langchain_toolmemory.learning.failures import category_of
 from langchain_toolmemory.learning.guideline import (
     ENOUGH_CALLS,
@@ -27,16 +27,16 @@ from langchain_toolmemory.learning.guideline import (
     recent_outcomes,
     rule_lines,
 )
-from langchain_toolmemory.learning.inference import infer_rules
+from langchain_toolmemory.learning.inference import infer_rules, is_parameter
 from langchain_toolmemory.learning.outages import CODES, FORGOTTEN_AFTER, SUCCESS
 from langchain_toolmemory.learning.rules import Rule
-from langchain_toolmemory.learning.suspicion import note_failure, note_retry
+from langchain_toolmemory.learning.suspicion import note_failure, note_retry, suspects_without
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.log import Entry, Log
 
 LEARNED = "learned"
 
-_CALLS_TO_REBUILD = 5000
+_CALLS_TO_REBUILD = 1000
 _OWN_WORDS = ("note", "figures", "failures")
 
 
@@ -75,12 +75,18 @@ class Learner:
             for dossier in dossiers.values():
                 self.review(dossier)
 
-    def unlearn(self, connection: Connection, dossier: Dossier) -> int:
-        """Learns again from what is now in the log, and strikes the lines that lose their support from every
-        version. Returns how many."""
-        dossier.evidence = Evidence(dossier.evidence.definition)
-        calls = self._log.executions(connection, dossier.key, _CALLS_TO_REBUILD)
-        self._fold(dossier, [Entry(call) for call in calls if call.schema in (None, dossier.evidence.schema)])
+    def unlearn(self, connection: Connection, dossier: Dossier, callers: Iterable[str]) -> int:
+        """Learns again without these callers, and strikes the lines that lose their support from every version.
+        Returns how many."""
+        old, calls = dossier.evidence, self._log.executions(connection, dossier.key, _CALLS_TO_REBUILD)
+        # The failures behind a rule are often long gone from the recent log, because the rule has worked.
+        dossier.evidence = new = Evidence(
+            old.definition, suspects=suspects_without(old, set(map(self.caller_hash, callers)))
+        )
+        self._fold(dossier, [Entry(call) for call in calls if call.schema in (None, new.schema)])
+        if dossier.pruned.successes and not new.successes:
+            new.successes, new.last_at = old.successes, max(new.last_at, old.last_at)
+            new.worked = {path: Worked(old.worked[path].traits) for path in old.worked if is_parameter(old, path)}
         self._reconsider(dossier)
         supported, struck = {line.text: line for line in rule_lines(dossier.rules, trusting=True)}, 0
         for version in self.dossiers.history(connection, dossier.key):

@@ -1,6 +1,6 @@
 """Works out what may have made a call fail, from its traits, its error, and the retry that worked."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from langchain_toolmemory.core.clock import DAY
@@ -62,7 +62,7 @@ def note_failure(evidence: Evidence, call: CallRecord, values: list[Value], cate
         *_absence_leads(evidence, values, complaint),
         *_order_leads(evidence, call, complaint),
     ]
-    leads = [lead for lead in (_as_allowed(lead, category) for lead in leads) if lead]
+    leads = [lead for lead in (_as_allowed(evidence, lead, category) for lead in leads) if lead]
     leads = [lead for lead in leads if lead.blamed] or leads
     for lead in {lead[:2]: lead for lead in leads}.values():
         _accuse(evidence, lead.path, lead.trait, Witness(call.id, caller, *lead[2:]), at).kind = name
@@ -78,6 +78,7 @@ def note_retry(evidence: Evidence, call: CallRecord, retry: Retry, caller: str) 
         for witness in suspect.witnesses
         if witness.call == retry.of and path in retry.changed
     ]
+    asked_for = {leaf_name(path) for path, witness in accused if witness.blamed and path in retry.added}
     # With several changes, any of them may have been the one that mattered.
     changed = set(retry.changed) - {parent_path(path) for path in retry.changed}
     if len({path.removesuffix("[]") for path in changed}) == 1:
@@ -87,11 +88,24 @@ def note_retry(evidence: Evidence, call: CallRecord, retry: Retry, caller: str) 
             if not path.endswith("[]") and not evidence.times_absent(path) and not accused and _refused(evidence):
                 _accuse(evidence, path, ABSENT, Witness(retry.of, caller, blamed=True), at)
     for old, new in retry.renamed.items():
-        if not evidence.times_worked(old, PRESENT):
+        # If both are real parameters, the retry may have asked a different question: an order's id for a user's.
+        misnamed = new in asked_for or (_refused(evidence) and not evidence.declares(old))
+        if misnamed and not evidence.times_worked(old, PRESENT):
             _accuse(evidence, old, RENAMED + new, Witness(retry.of, caller, blamed=True), at)
     for tool in retry.between if call.caller and not retry.changed else ():
         if evidence.preceded_by.get(tool, 0) >= 0.9 * evidence.successes:
             _accuse(evidence, "", WITHOUT + tool, Witness(retry.of, caller, len(retry.between) == 1), at)
+
+
+def suspects_without(evidence: Evidence, callers: Collection[str]) -> dict[str, dict[str, Suspect]]:
+    """What stands on the word of the other callers."""
+    left: dict[str, dict[str, Suspect]] = {}
+    for path, suspects in evidence.suspects.items():
+        for trait, suspect in suspects.items():
+            if others := [witness for witness in suspect.witnesses if witness.caller not in callers]:
+                kind = suspect.kind if others == suspect.witnesses else ""
+                left.setdefault(path, {})[trait] = Suspect(len(others), suspect.last_at, kind, others)
+    return left
 
 
 def _refused(evidence: Evidence) -> bool:
@@ -99,14 +113,15 @@ def _refused(evidence: Evidence) -> bool:
     return evidence.outcomes.rstrip(SUCCESS)[-1:] in (CODES["arguments"], CODES["other"])
 
 
-def _as_allowed(lead: Lead, category: Category) -> Lead | None:
+def _as_allowed(evidence: Evidence, lead: Lead, category: Category) -> Lead | None:
     """Only some causes fit each category. That nothing was found, say, rarely means that the call was malformed."""
     if lead.trait.startswith(WITHOUT):
         return None if category == "timeout" else lead
     if category == "timeout":
         return Lead(lead.path, ABOVE, size=lead.size) if lead.trait == ABOVE and not lead.stated else None
     if category == "empty":
-        return Lead(*lead[:2]) if lead.trait.startswith(FORMAT) or lead.trait == PRESENT else None
+        stray = lead.trait == PRESENT and not evidence.declares(lead.path)
+        return Lead(*lead[:2]) if stray or lead.trait.startswith(FORMAT) else None
     return None if category == "auth" else lead
 
 

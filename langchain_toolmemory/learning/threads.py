@@ -72,7 +72,8 @@ class Threads:
         """Asks the database, briefly. If it does not answer, the thread starts from what this worker has."""
         if thread := self.known(identity):
             return thread
-        if not self._shelf.stale and self._db.glance(_COUNT, (self._db.workspace, *_row(identity).values())) == 0:
+        which = self._db.workspace, str(identity.caller), identity.thread_id or ""
+        if not self._shelf.stale and self._db.glance(_COUNT, which, deadline=_PATIENCE) == 0:
             return self.start(identity)
         with suppress(ToolMemoryError):
             if thread := self._db.quickly(lambda connection: self._load(connection, identity), deadline=_PATIENCE):
@@ -97,7 +98,7 @@ class Threads:
 
     def drop_notes(self) -> None:
         """Those that were not deleted come back from the database. A run's are nowhere else, and end with it."""
-        for identity, thread in list(self._known.items()):
+        for identity, thread in self._known.copy().items():
             if identity.thread_id:
                 thread.notes = {}
 

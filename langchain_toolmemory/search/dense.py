@@ -1,10 +1,12 @@
 """Inner products in faiss. A large index is first narrowed by a compressed copy, then scored exactly."""
 
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from langchain_toolmemory.core.forking import after_fork
 from langchain_toolmemory.search.lexical import Floats
 
 Positions = NDArray[np.intp]
@@ -12,6 +14,15 @@ Positions = NDArray[np.intp]
 _EXACT_UP_TO = 6000
 _SHORTLIST = 200
 _TRAINING_SAMPLE = 2000
+
+
+def _go_serial() -> None:
+    # OpenMP's threads do not survive a fork, and the child would wait for them for ever.
+    if faiss := sys.modules.get("faiss"):
+        faiss.omp_set_num_threads(1)
+
+
+after_fork(_go_serial)
 
 
 class Dense:

@@ -25,8 +25,7 @@ def read_counter(db: Database, connection: Connection, name: str) -> int:
 
 
 def glance_at_counter(db: Database, name: str) -> int | None:
-    value: int | None = db.glance(_GLANCE, (db.workspace, name))
-    return value
+    return db.glance(_GLANCE, (db.workspace, name))
 
 
 def advance(db: Database, connection: Connection, name: str, amount: int = 1) -> int:

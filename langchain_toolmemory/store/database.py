@@ -8,7 +8,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ from langchain_toolmemory.store import migrations, schema
 from langchain_toolmemory.store.backends import PATIENCE, Backend
 from langchain_toolmemory.store.background import Workers
 from langchain_toolmemory.store.fork_gate import gate
+from langchain_toolmemory.store.glance import Glancer
 
 T = TypeVar("T")
 
@@ -40,6 +41,7 @@ class Database:
         self._key: bytes | None = None
         self._gate: AbstractContextManager[None] = gate if backend.in_process else nullcontext()
         self._workers = Workers("toolmemory-query", 4)
+        self._glancer = Glancer(backend)
         self._paused_until = 0.0
         self._upsert = cache(self._build_upsert)
         forking.reset_in_children(self)
@@ -63,6 +65,7 @@ class Database:
         with self._gate:
             for engine in self._engines:
                 engine.dispose()
+            self._glancer.dispose()
 
     def reset_after_fork(self) -> None:
         for engine in self._engines:
@@ -97,12 +100,20 @@ class Database:
                 return self._workers.attempt(lambda: self._run_impatiently(job, write), deadline)
         raise StoreUnavailableError(f"The database at {self.backend} is not answering.")
 
-    def glance(self, sql: str, parameters: Sequence[object]) -> Any:
-        """One value from SQLite at a third of the usual cost. None means: ask properly."""
-        if self.backend.in_process and self._key is not None and time.monotonic() >= self._paused_until:
-            with self._gate, suppress(Exception), closing(self._engines[1].raw_connection()) as connection:
-                return connection.cursor().execute(sql, parameters).fetchall()[0][0]
-        return None
+    def glance(self, sql: str, parameters: Sequence[str], *, deadline: float = DEADLINE) -> int | None:
+        """Like `quickly`, for one number. None means: ask properly."""
+        try:
+            with self._gate:
+                return None if self.in_trouble else self._glancer.number(sql, parameters, deadline)
+        except TimeoutError:
+            self._paused_until = time.monotonic() + _PAUSE_AFTER_FAILURE
+            return None
+
+    def stay_ready(self) -> None:
+        """Restores what `glance` needs, after a failure or a fork."""
+        self.open()
+        with self._gate, self._translated():
+            self._glancer.connect(self._engines[1])
 
     def hash(self, data: bytes | str, size: int = 16) -> str:
         return keyed(self._key or self.open(), data, size)
@@ -156,18 +167,22 @@ class Database:
         if not self._engines:
             self._engines = (self.backend.engine(impatient=False), self.backend.engine(impatient=True))
             if self.backend.in_process:
-                gate.engines.update(self._engines)
+                gate.holders.update([*self._engines, self._glancer])
         with self._engines[0].connect() as connection:
             version = migrations.version_of(connection)
             if version == 0 and not self._create:
                 raise InputError(f"The database at {self.backend} holds no tool memory.")
             if version < len(migrations.MIGRATIONS):
-                self.backend.configure(connection)
+                self.backend.configure(connection, PATIENCE)
                 self.backend.begin(connection, patience)
                 self.backend.lock(connection, "migrations", [""])
                 migrations.migrate(connection)
                 connection.commit()
+            elif self._create:
+                with suppress(exc.OperationalError):  # for a restored backup, unless it is read-only
+                    self.backend.configure(connection, 0)
             stored = connection.scalar(select(schema.settings.c.value).where(schema.settings.c.name == "hash_key"))
+        self._glancer.connect(self._engines[1])
         self._engines[1].connect().close()  # so that no agent's short deadline is spent on connecting
         return hashlib.sha256(f"{stored}{os.environ.get('TOOLMEMORY_SECRET', '')}".encode()).digest()
 
@@ -183,6 +198,5 @@ class Database:
             if isinstance(error, exc.IntegrityError | exc.DataError) or state.startswith(_REJECTING_STATES):
                 raise RejectedError(f"The database at {self.backend} rejected the data: {reason}") from None
             # A SQLite connection opened while the file was read-only stays read-only.
-            for engine in self._engines:
-                engine.dispose()
+            self.close()
             raise StoreUnavailableError(f"The database at {self.backend} is unavailable: {reason}") from None

@@ -6,16 +6,20 @@ thread which no longer exists holds them, and either waits for ever or writes wi
 
 import os
 import threading
+from typing import Protocol
 from weakref import WeakSet
-
-from sqlalchemy import Engine
 
 _LONGEST_WAIT = 10.0
 
 
+class Holder(Protocol):
+    def dispose(self) -> None:
+        """Closes its connections."""
+
+
 class _Gate:
     def __init__(self) -> None:
-        self.engines: WeakSet[Engine] = WeakSet()
+        self.holders: WeakSet[Holder] = WeakSet()
         self.reset()
 
     def reset(self) -> None:
@@ -42,8 +46,8 @@ class _Gate:
         self._changed.acquire()
         self._forking = True
         self._changed.wait_for(lambda: self._users.keys() <= {threading.get_ident()}, _LONGEST_WAIT)
-        for engine in list(self.engines):
-            engine.dispose()
+        for holder in list(self.holders):
+            holder.dispose()
 
     def open(self) -> None:
         self._forking = False

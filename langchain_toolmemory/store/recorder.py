@@ -105,6 +105,8 @@ class Recorder:
     ) -> Draft:
         shape_only = shape_only or tool.name in self._shape_only
         draft = Draft(tool, identity, time.time(), request and request[:REQUEST_READ], definition, shape_only)
+        if definition and definition.secrets:
+            draft.previewer = Previewer(definition.secrets)
         draft.args = _held(draft, args)
         if metadata:
             draft.metadata = _held(draft, metadata)

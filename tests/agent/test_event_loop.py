@@ -1,5 +1,8 @@
+from unittest import mock
+
 from blockbuster import blockbuster_ctx
 from langchain_core.tools import tool
+from langsmith import Client, tracing_context
 
 import langchain_toolmemory
 from langchain_toolmemory import ToolMemory, create_memory_tools, with_memory
@@ -43,3 +46,14 @@ async def test_nothing_blocks_the_event_loop(url):
                 assert await memory.aflush()
             stats = await memory.astats("read")
             assert (stats.calls, stats.cache_hits) == (8, 8)
+
+
+async def test_with_tracing_on_our_spans_end_and_carry_no_conversation(memory):
+    client = mock.MagicMock(spec=Client)
+    with tracing_context(enabled=True, client=client):
+        [reply] = await Agent(memory, [read]).aturn(call("read", name="a"), text="A private question")
+    started = [made.kwargs for made in client.create_run.call_args_list]
+    ours = [run for run in started if run["name"].startswith("ToolMemoryMiddleware")]
+    ended = {made.kwargs["run_id"] for made in client.update_run.call_args_list}
+    assert reply.content == "value" and {"read", "ScriptedModel"} <= {run["name"] for run in started}
+    assert len(ours) == 3 and all(run["id"] in ended and "private" not in repr(run["inputs"]) for run in ours)

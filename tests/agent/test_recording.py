@@ -6,12 +6,19 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
-from langchain_toolmemory import ToolMemory, ToolMemoryCallbackHandler, ToolMemoryMiddleware, with_memory
+from langchain_toolmemory import (
+    ToolMemory,
+    ToolMemoryCallbackHandler,
+    ToolMemoryMiddleware,
+    annotate_messages,
+    with_memory,
+)
 from langchain_toolmemory.agent import handler
 from langchain_toolmemory.testing import ScriptedModel, call
 from tests.support import Agent, as_user
@@ -234,3 +241,16 @@ def test_a_nested_call_for_another_user_does_not_carry_this_users_request(memory
 
     Agent(memory, [outer]).turn(call("outer"), text="Private")
     assert [(record.caller, record.request) for record in memory.calls()] == [("ana", "Private"), ("ben", None)]
+
+
+def test_a_malformed_default_url_is_refused_before_any_run(monkeypatch):
+    monkeypatch.setenv("TOOLMEMORY_URL", "mysql://host/db")
+    with pytest.raises(ValueError, match="mysql is not supported"):
+        ToolMemoryMiddleware()
+
+
+def test_annotating_messages_tells_a_wrapped_tool_what_was_asked(memory):
+    ping = with_memory(StructuredTool.from_function(lambda: "pong", name="ping", description="Ping."), memory=memory)
+    step = RunnableLambda(lambda messages: (annotate_messages(messages, [ping], memory), ping.invoke({})))
+    step.invoke(["Is it up?"], {"configurable": {"user_id": "ana", "thread_id": "t"}})
+    assert memory.calls()[0].request == "Is it up?"

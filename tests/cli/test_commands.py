@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from langchain_toolmemory import ToolMemory
 from langchain_toolmemory.cli import main
 from tests.support import python, record_many, teach
 
@@ -114,3 +115,21 @@ def test_follow_prints_calls_as_they_arrive(memory, url):
         second = follower.stdout.readline()
         follower.kill()
     assert [json.loads(line)["tool"] for line in (first, second)] == ["old", "new"]
+
+
+def test_no_command_writes_over_the_database(run, tmp_path):
+    with ToolMemory(path := str(tmp_path / "own.db")) as memory:
+        record_many(memory, "t", 3)
+        for command in (["export"], ["report"], ["prune", "--keep", "0", "--yes", "--archive"]):
+            assert "the database itself" in run(*command, path, status=2, at=path)
+        assert len(memory.calls()) == 3
+
+
+def test_a_misspelt_workspace_is_refused(run, filled):
+    assert "no workspace named defualt" in run("--workspace", "defualt", "erase", "ana", "--yes", status=2)
+
+
+def test_an_import_takes_the_users_secret_patterns(run, memory):
+    Path("calls.jsonl").write_text(json.dumps({"tool_name": "t", "input": {"who": "EMP-1234"}}))
+    run("import", "calls.jsonl", "--secret-pattern", r"EMP-\d+")
+    assert memory.calls()[0].args == {"who": "[masked]"}

@@ -1,12 +1,16 @@
 import dataclasses
+from uuid import UUID
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain.agents import create_agent
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
+from pydantic import SecretStr
 
-from langchain_toolmemory import ToolMemoryCallbackHandler, ToolMemoryMiddleware
+from langchain_toolmemory import ToolMemoryCallbackHandler, ToolMemoryError, ToolMemoryMiddleware, with_memory
 from langchain_toolmemory.core.identity import caller_named, identity_of
 from langchain_toolmemory.testing import ScriptedModel, call
 
@@ -66,3 +70,40 @@ NAMES = st.builds(
 def test_no_name_can_pose_as_another_caller(one, other):
     assert (caller_named(one) == caller_named(other)) == (one == other)
     assert caller_named(one) not in (identity_of(None, other).caller, caller_named((one, other)))
+
+
+class Account:
+    def __str__(self):
+        return "An account"
+
+
+def test_objects_name_callers_by_equality_or_not_at_all(open_memory):
+    assert caller_named(UUID(int=1)) == str(UUID(int=1))
+    assert caller_named(Context("ana")) == caller_named(Context("ana")) != caller_named(Context("ben"))
+    for vague in (SecretStr("ana"), Account()):
+        memory = open_memory(caller=lambda _, vague=vague: vague)
+        assert caller_in_a_graph(memory) != caller_in_a_graph(memory)
+        with pytest.raises(ToolMemoryError, match="cannot name a caller"):
+            memory.facts.remember("Likes tea.", caller=vague)
+
+
+def test_a_context_that_names_another_user_is_not_hidden_by_an_inherited_one(memory):
+    batch = {"configurable": {"user_id": "batch"}}
+    assert caller_in_a_graph(memory, batch, context=Context("ana")) == caller_named(("batch", "ana"))
+    assert caller_in_a_graph(memory, batch, context=Context("batch")) == "batch"
+
+
+def test_a_call_with_settings_of_its_own_keeps_its_graphs_user(memory):
+    recorded = with_memory(ping, memory=memory)
+
+    def node(_):
+        recorded.invoke({}, {"configurable": {"region": "eu"}})
+        recorded.invoke({}, {"configurable": {"user_id": "ben"}})
+        RunnableLambda(lambda _: recorded.invoke({})).invoke(0, {"configurable": {"region": "eu"}})
+        return {}
+
+    graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile()
+    config = {"configurable": {"langgraph_auth_user_id": "ana", "thread_id": "t"}, "metadata": {"user_id": "cy"}}
+    graph.invoke({"messages": []}, config)
+    kept, divided, lost = (record.caller for record in memory.calls())
+    assert (kept, divided) == ("ana", caller_named(("ana", "ben"))) and lost.startswith("<run>")

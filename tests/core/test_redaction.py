@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.tools import tool
+from pydantic import SecretStr
 
 from langchain_toolmemory import ToolMemoryError, with_memory
 from langchain_toolmemory.core.masking import masked_preview
@@ -162,3 +163,43 @@ def test_a_thread_with_many_secrets_still_masks_each_echo(memory):
         secret = f"Zq1x{number:04}"
         memory.record("login", {"password": secret}, error=f"{secret} is wrong", caller="ana", thread_id="t")
     assert "Zq1x" not in repr(memory.calls(limit=300))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "API key: Zq1x9Lm2",
+        "**Password:** Zq1x9Lm2",
+        "<password>Zq1x9Lm2</password>",
+        "ALTER USER a WITH PASSWORD 'Zq1x9Lm2'",
+        "DB_PASSWORD=ab&Zq1x9Lm2",
+        "postgres://a:p/Zq1x9Lm2@host/db",
+        ["mysql", "--password", "Zq1x9Lm2", "shop"],
+        '["mysql", "--password", "Zq1x9Lm2"]',
+        {"password2": "Zq1x9Lm2"},
+    ],
+)
+def test_a_named_secret_is_masked_in_any_common_notation(value):
+    assert "Zq1x" not in str(preview(value))
+
+
+def test_what_follows_a_secret_survives():
+    assert preview("?password=Zq1x9Lm2&user=ana") == "?password=[masked]&user=ana"
+    assert preview("http://host:8080/a?mail=ana@example.com") == "http://host:8080/a?mail=ana@example.com"
+
+
+def test_a_parameter_that_is_secret_by_type_is_masked(memory):
+    @tool
+    def unlock(code: SecretStr) -> str:
+        """Unlock."""
+        return f"Opened with {code.get_secret_value()}"
+
+    with_memory(unlock, memory=memory).invoke({"code": "Zq1x9Lm2"})
+    assert "Zq1x" not in repr(memory.calls())
+
+
+@pytest.mark.parametrize("pattern", [r"\Aacme.\d+", r"acme.\d+\z", re.compile("acme.77", re.DOTALL)])
+def test_a_users_pattern_keeps_its_anchors_and_flags(open_memory, pattern):
+    memory, secret = open_memory(secret_patterns=[pattern]), "acme-77" if isinstance(pattern, str) else "acme\n77"
+    memory.record("t", {"before": "a", "value": secret, "after": "b"})
+    assert memory.calls()[0].args["value"] == "[masked]"

@@ -159,3 +159,23 @@ def test_erasing_covers_a_users_own_divisions_and_names_invented_for_them(memory
         Agent(memory, [lookup]).turn(call(f"zq_{user}_tool"), user="tab 1", langgraph_auth_user_id=user)
     assert memory.erase("ana").calls == 1
     assert [one.tool for one in memory.tools()] == ["zq_anabel_tool"] and "zq_ana_tool" not in everything_stored(url)
+
+
+def test_calls_that_come_back_from_an_archive_are_counted_once(memory, tmp_path):
+    record_many(memory, "t", 5, duration=1)
+    before = memory.stats("t")
+    for _ in range(2):
+        memory.prune(keep=2, archive=tmp_path / "old.jsonl")
+        memory.import_from(tmp_path / "old.jsonl")
+        assert memory.stats("t") == before and len(memory.calls()) == 5
+
+
+@pytest.mark.parametrize("keep", [0, 2])
+def test_erasing_a_caller_keeps_the_rules_that_others_taught_before_a_prune(memory, keep):
+    teach(memory, "t", {"ids": "7"}, {"ids": ["7"]})
+    teach(memory, "u", {"ids": "7"}, {"ids": ["7"]}, callers=["dee", "dee"])
+    record_many(memory, "t", 2, {"ids": ["8"]}, caller="ben")
+    memory.prune(keep=keep)
+    memory.erase("dee")
+    assert memory.repair("t", {"ids": "9"}) == {"ids": ["9"]} and "must be a list" in memory.guideline("t").text
+    assert "must be a list" not in memory.guideline("u").text

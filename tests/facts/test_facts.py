@@ -221,3 +221,22 @@ def test_a_model_may_confirm_a_duplicate_but_not_across_a_number_or_a_negation(o
 def test_bad_input_is_named(memory, fields):
     with pytest.raises(ToolMemoryError, match=next(iter(fields))):
         memory.facts.remember(**{"content": "Fine", "caller": "ana"} | fields)
+
+
+def test_a_key_that_names_a_secret_blocks_the_fact(memory):
+    assert memory.facts.remember("Zq1x9Lm2", caller="ana", key="user:password").action == "blocked"
+
+
+def test_a_merge_takes_the_newer_category(memory):
+    memory.facts.remember("Is vegan.", caller="ana", category="food")
+    assert memory.facts.remember("Is vegan.", caller="ana").fact.category == "food"
+    assert memory.facts.remember("Is vegan.", caller="ana", category="health").fact.category == "health"
+
+
+async def test_each_method_can_be_awaited(memory):
+    facts = memory.facts
+    fact = (await facts.aremember("Likes tea.", caller="ana")).fact
+    assert await facts.arecall("tea", caller="ana") == await facts.abrowse(caller="ana") == [fact]
+    assert (await facts.aupdate(fact.id, caller="ana", category="food")).action == "updated"
+    assert await facts.acategories(caller="ana") == {"food": 1}
+    assert [result.action for result in await facts.aforget_many(fact.id, caller="ana")] == ["deleted"]

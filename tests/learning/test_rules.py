@@ -167,3 +167,15 @@ def test_any_text_has_a_format_and_any_message_can_be_read(text):
 def test_failures_are_told_apart(memory, error, category):
     memory.record("t", {}, error=error)
     assert category_of(memory.calls()[0]) == category
+
+
+@pytest.mark.parametrize(("error", "renamed"), [("user not found", False), ("Pass order_id instead.", True)])
+def test_one_real_parameter_is_renamed_to_another_only_on_the_tools_word(memory, error, renamed):
+    def delete(user_id: int | None = None, order_id: int | None = None) -> str:
+        return f"Error: {error}" if user_id else "deleted"
+
+    agent = Agent(memory, [StructuredTool.from_function(delete, description="Delete.")])
+    for user in CALLERS:
+        agent.turn(call("delete", user_id=500), call("delete", order_id=500), user=user)
+    assert memory.repair("delete", {"user_id": 7}) == ({"order_id": 7} if renamed else None)
+    assert bool(memory.check("delete", {"user_id": 7})) == renamed

@@ -97,8 +97,8 @@ def test_rows_that_commit_out_of_order_are_all_learned(server):
     url = server.new_database()
     with ToolMemory(url) as early, ToolMemory(url) as late:
         parts = early.parts
-        entry = parts.recorder.entry(
-            parts.recorder.finish(parts.recorder.start(ToolKey("t"), {}, Identity()), error="boom")
+        [entry] = parts.recorder.entries(
+            [parts.recorder.finish(parts.recorder.start(ToolKey("t"), {}, Identity()), error="boom")]
         )
         with parts.db.write() as connection:
             parts.log.append(connection, [entry])  # takes the first row number, and commits last
@@ -113,3 +113,33 @@ def test_bulk_recording_waits_for_room_instead_of_dropping(memory, monkeypatch):
     monkeypatch.setattr("langchain_toolmemory.store.writer.LINGER", 0.01)
     record_many(memory, "t", 2000)
     assert (memory.health().written, memory.health().dropped) == (2000, 0)
+
+
+def test_a_forked_child_can_mask_and_search_after_its_parent_has(tmp_path):
+    code = """
+    import os, signal
+    from langchain_core.embeddings import DeterministicFakeEmbedding
+    memory = ToolMemory(sys.argv[1], embeddings=DeterministicFakeEmbedding(size=32))
+    memory.facts.remember("Likes tea.", caller="ana")
+    for life in range(10):
+        memory.facts.recall("tea", caller="ana")
+        for number in range(40):
+            memory.record("t", {"text": os.urandom(900).hex()})
+        memory.flush(0)
+        if (child := os.fork()) == 0:
+            signal.alarm(20)
+            memory.record("t", {"text": os.urandom(900).hex()})
+            os._exit(not (memory.flush() and memory.facts.recall("tea", caller="ana")))
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    assert python(code, tmp_path / "memory.db", env={**os.environ, "OMP_NUM_THREADS": "2"}).wait(100) == 0
+
+
+def test_a_restored_backup_lets_a_reader_and_the_writer_work_together(tmp_path):
+    with ToolMemory(tmp_path / "live.db"), connected(str(tmp_path / "live.db")) as connection:
+        connection.exec_driver_sql(f"VACUUM INTO '{tmp_path / 'restored.db'}'")
+    with ToolMemory(tmp_path / "restored.db") as memory, connected(str(tmp_path / "restored.db")) as reader:
+        reader.exec_driver_sql("BEGIN")
+        reader.exec_driver_sql("SELECT * FROM toolmemory_calls").all()
+        memory.record("t", {})
+        assert memory.flush(5)

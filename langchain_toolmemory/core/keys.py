@@ -52,7 +52,9 @@ def _spelled(value: Any, depth: int, budget: list[int]) -> str:
 
 def _fields(value: Any) -> Mapping[str, Any]:
     if hasattr(type(value), "model_fields"):
-        return {**dict(value), **(value.__pydantic_private__ or {})}
+        # To a tool that reads only the fields that were set, a null is not the same as an omission.
+        fields = {name: item for name, item in value if item is not None or name in value.model_fields_set}
+        return {**fields, **(value.__pydantic_private__ or {})}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)} | getattr(
             value, "__dict__", {}

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, SecretStr
 
-from langchain_toolmemory.cache.keys import UnkeyableError, digest
+from langchain_toolmemory.core.keys import UnkeyableError, digest
 
 SCALARS = st.none() | st.booleans() | st.integers(0, 1) | st.sampled_from([0.0, 1.0, "1", "", "',", "None", b"1"])
 VALUES = st.recursive(

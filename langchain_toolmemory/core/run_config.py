@@ -1,0 +1,89 @@
+"""Finds the caller in a run's config, taking the most trustworthy source first."""
+
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from langchain_toolmemory.core.errors import InputError, logger
+from langchain_toolmemory.core.identity import CallerOption, Identity, identity_of, is_given
+from langchain_toolmemory.core.records import new_id
+
+RUNTIME = "__pregel_runtime"
+
+_AUTH_KEYS = frozenset({"langgraph_auth_user", "langgraph_auth_user_id"})
+_NOTHING: Mapping[str, Any] = {}
+_run_ids: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+
+
+def identify(
+    config: Mapping[str, Any], option: CallerOption, run: str | None = None, enclosing: Mapping[str, Any] = _NOTHING
+) -> Identity:
+    """`enclosing` is the config of the run that makes the call."""
+    configurable = own = config.get("configurable") or _NOTHING
+    if RUNTIME not in own and (inherited := enclosing.get("configurable")):
+        # A call's own `configurable` replaces its run's, and with it the user.
+        config = {**config, "configurable": (configurable := {**inherited, **own})}
+    runtime, name, thread_id = configurable.get(RUNTIME), configurable.get("user_id"), configurable.get("thread_id")
+    try:
+        if runtime is not None:
+            name = _user_in_graph(configurable, runtime, overridden=RUNTIME not in own and "user_id" in own)
+            run = run if is_given(thread_id) else _graph_run(runtime) or run
+        elif not _AUTH_KEYS.isdisjoint(configurable):
+            name = _user_in_graph(configurable, None, overridden=False)
+        elif metadata := config.get("metadata"):
+            if "langgraph_node" not in metadata:
+                name = name if is_given(name) else metadata.get("user_id")
+            elif not is_given(name) and not callable(option):
+                return identity_of(None, None, run)  # the graph's user has been lost on the way here
+            thread_id = thread_id if is_given(thread_id) else metadata.get("thread_id")
+
+        if callable(option):
+            name = chosen if is_given(chosen := option(config)) else name
+        elif option is not None and not is_given(name):
+            name = option
+        return identity_of(name, thread_id, run)
+    except Exception as error:
+        # Any fallback could be shared by two users, so this call stands alone.
+        _warn_once(str(error) if isinstance(error, InputError) else f"Naming it raised {type(error).__name__}.")
+        return identity_of(None, None, new_id())
+
+
+def context_value(context: object, name: str) -> Any:
+    if context is None:
+        return None
+    return context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)
+
+
+@lru_cache(maxsize=1024)
+def is_hosts_own(key: object) -> bool:
+    """Of a key in a config or its metadata: whether it is neither an identity nor the framework's."""
+    framework = ("langgraph_", "checkpoint_", "ls_", "lc_", "_")
+    return key not in ("thread_id", "user_id") and not str(key).startswith(framework)
+
+
+def _user_in_graph(configurable: Mapping[str, Any], runtime: Any, *, overridden: bool) -> object:
+    """Where the sources name different users, the caller is all of them together."""
+    user = getattr(getattr(runtime, "server_info", None), "user", None) or configurable.get("langgraph_auth_user")
+    authenticated = context_value(user, "identity")
+    sources = (
+        authenticated if is_given(authenticated) else configurable.get("langgraph_auth_user_id"),
+        configurable.get("user_id"),
+        None if overridden or runtime is None else context_value(runtime.context, "user_id"),
+    )
+    names = {str(name): name for name in sources if is_given(name)}
+    return tuple(names.values()) if len(names) > 1 else next(iter(names.values()), None)
+
+
+def _graph_run(runtime: Any) -> str | None:
+    # Nodes are not told their run's id, but LangGraph makes a new stream writer for every run.
+    # Its RunControl would not do: hosts share one between runs to drain them together.
+    writer = runtime.stream_writer
+    if "<locals>" not in getattr(writer, "__qualname__", ""):
+        return None
+    return _run_ids.get(writer) or _run_ids.setdefault(writer, new_id())
+
+
+@cache
+def _warn_once(reason: str) -> None:
+    logger.warning("A call has no caller, so it shares no cache or facts. %s", reason)

@@ -1,0 +1,28 @@
+"""All that differs between SQLite and PostgreSQL. The rest of the store is written once."""
+
+import os
+
+from sqlalchemy import exc, make_url
+
+from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.store.backends.base import DEFAULT_PATH, PATIENCE, Backend
+from langchain_toolmemory.store.backends.postgresql import PostgreSQL
+from langchain_toolmemory.store.backends.sqlite import SQLite
+
+__all__ = ["PATIENCE", "Backend", "backend_for"]
+
+
+def backend_for(url: str | os.PathLike[str] | None) -> Backend:
+    location = os.fspath(url or os.environ.get("TOOLMEMORY_URL") or DEFAULT_PATH)
+    if "://" not in location:
+        return SQLite(location)
+    try:
+        parsed = make_url(location)
+    except (exc.ArgumentError, ValueError):
+        raise InputError("The database URL cannot be parsed. Use a file path or postgresql://...") from None
+    engine = parsed.get_backend_name()
+    if engine == "sqlite":
+        return SQLite(parsed.database)
+    if engine in ("postgresql", "postgres"):
+        return PostgreSQL(parsed)
+    raise InputError(f"{engine} is not supported. Use a SQLite file or postgresql://...")

@@ -1,0 +1,68 @@
+"""What the store asks of an engine."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine
+
+DEFAULT_PATH = Path(".toolmemory", "memory.db")
+PATIENCE = 5.0
+"""Seconds that an explicit read or write waits for a lock."""
+
+
+class Backend(ABC):
+    url: URL
+    begin_snapshot: str
+    in_process: bool
+    """Whether the engine runs in this process, so that a read cannot hang on a network."""
+
+    @abstractmethod
+    def engine(self, *, impatient: bool) -> Engine:
+        """Connections autocommit, so that a read is one round trip; `begin` starts a transaction."""
+
+    @abstractmethod
+    def insert(self, table: Table) -> Any:
+        """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
+
+    @abstractmethod
+    def begin(self, connection: Connection, patience: float) -> None: ...
+
+    @abstractmethod
+    def append(self, connection: Connection, table: str, columns: Sequence[str], rows: Sequence[Any]) -> None:
+        """Inserts many rows in the fastest way that the engine has."""
+
+    @abstractmethod
+    def glance(self, driver: Any, sql: str, parameters: Sequence[str], deadline: float) -> int:
+        """One number, on the driver's own connection and in this thread. `?` marks a parameter."""
+
+    def lock(self, connection: Connection, purpose: str, names: Iterable[str], *, shared: bool = False) -> None:
+        """Excludes other writers of these names until the transaction ends."""
+        return
+
+    def prepare(self, *, create: bool) -> None:
+        return
+
+    def configure(self, connection: Connection, patience: float) -> None:
+        return
+
+    def scrub(self, connection: Connection, *, rewrite: bool) -> None:
+        """Removes the bytes of deleted rows from the files, where that is in our hands."""
+        return
+
+    def protect(self, path: str | os.PathLike[str]) -> None:
+        """Raises if writing to this file would destroy the database."""
+        return
+
+    def contains(self, column: Any, text: str) -> Any:
+        return column.icontains(text, autoescape=True)
+
+    def __str__(self) -> str:
+        return self.url.set(query={}).render_as_string(hide_password=True)
+
+
+def new_engine(url: URL, **options: Any) -> Engine:
+    # Parameters are callers' data, so they stay out of error messages.
+    return create_engine(url, isolation_level="AUTOCOMMIT", hide_parameters=True, **options)
