@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -16,7 +16,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 
 from benchmarks.harness import ENGINES, Bench, Row, at_most, interleaved, repeat
 from benchmarks.recording import text_of_size
-from langchain_toolmemory import ToolMemory, ToolMemoryMiddleware, annotate_tools
+from langchain_toolmemory import ToolMemory, ToolMemoryMiddleware, aannotate_tools, annotate_tools
 from langchain_toolmemory.testing import ScriptedModel, call
 
 RESULT = text_of_size(1000)
@@ -65,53 +65,95 @@ class _Nowhere(list[Any]):
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    for size in (100, 1000, 5000):
-        with bench.memory() as memory:
-            tools, model, times = guided_tools(memory, size), ScriptedModel(), 5000 // size
-            taken = interleaved(
-                {
-                    "plain": repeat(times, lambda _: model.bind_tools(tools)),
-                    "ours": repeat(times, lambda _: model.bind_tools(annotate_tools(tools, memory))),
-                }
-            )
-            yield at_most(
-                f"The prompt hook and binding, over binding alone, {size:,} tools", taken["ours"] / taken["plain"], 1.15
-            )
+    for size in (10, 100, 1000, 5000):
+        yield _hook(bench, size)
     for engine in ENGINES:
         with bench.memory(engine) as memory:
             yield from _turns(memory, engine)
+        with bench.memory(engine) as memory:
+            yield from _turns_with_options(memory, engine)
     yield _import_time()
 
 
-def _turns(memory: ToolMemory, engine: str) -> Iterator[Row]:
+def _hook(bench: Bench, size: int) -> Row:
+    model, times = ScriptedModel(), 5000 // size
+
+    async def many() -> None:
+        for _ in range(times):
+            model.bind_tools(await aannotate_tools(tools, memory))
+
+    with bench.memory() as memory, bench.memory() as with_rules:
+        tools = guided_tools(with_rules, size)
+        for tool in tools * 10:
+            memory.record(tool.name, {"query": "a"}, duration=0.1)
+        memory.summarize()
+        taken = interleaved(
+            {
+                "plain": repeat(times, lambda _: model.bind_tools(tools)),
+                "sync": repeat(times, lambda _: model.bind_tools(annotate_tools(tools, memory))),
+                "async": lambda: asyncio.run(many()),
+                "rules": repeat(times, lambda _: model.bind_tools(annotate_tools(tools, with_rules))),
+            },
+            rounds=15,
+        )
+    ratios = {name: seconds / taken["plain"] for name, seconds in taken.items()}
+    note = "async {async:.3g}x; with a rule in each tool {rules:.3g}x".format(**ratios)
+    return at_most(f"The prompt hook and binding, over binding alone, {size:,} tools", ratios["sync"], 1.15, note=note)
+
+
+def turn(history: Sequence[Any] = (), thread: object = "t", user: str = "ana") -> tuple[dict[str, Any], Any]:
+    return {"messages": [*history, "Revenue?"]}, {"configurable": {"user_id": user, "thread_id": thread}}
+
+
+def conversation(size: int) -> list[Any]:
+    kinds = (HumanMessage, AIMessage)
+    return [kinds[number % 2](f"Message {number}", id=str(number)) for number in range(size)]
+
+
+def _turns_with_options(memory: ToolMemory, engine: str) -> Iterator[Row]:
     tools, threads = guided_tools(memory, 10), count()
+    for number in range(100):
+        memory.facts.remember(f"Wants revenue in region {number} by quarter.", caller="ana")
+    options: dict[str, Any] = {"repair": True, "alternatives": [["tool_0", "tool_1", "tool_2"]], "facts": True}
+    agents = {"plain": agent_with(tools)}
+    agents |= {name: agent_with(tools, ToolMemoryMiddleware(memory, **{name: on})) for name, on in options.items()}
+    for name, history, times in (("a new thread", [], 40), ("2,000 messages", conversation(2000), 4)):
+
+        def step(agent: Any) -> None:
+            agent.invoke(*turn(history, "long" if history else next(threads)))
+
+        taken = interleaved(
+            {who: repeat(times, lambda _, one=one: step(one), memory.flush) for who, one in agents.items()}, rounds=15
+        )
+        ratios = ", ".join(f"{option} {taken[option] / taken['plain']:.3g}x" for option in options)
+        yield Row(f"A whole turn with one option on, {name}, {engine}", ratios)
+
+
+def _turns(memory: ToolMemory, engine: str) -> Iterator[Row]:
+    tools, threads, long = guided_tools(memory, 10), count(), conversation(2000)
     agents = {
         "plain": agent_with(tools),
         "empty": agent_with(tools, PassThrough()),
         "ours": agent_with(tools, ToolMemoryMiddleware(memory)),
     }
 
-    def turn(history: list[Any], fresh: bool) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {"messages": [*history, "Revenue?"]}, {
-            "configurable": {"user_id": "ana", "thread_id": next(threads) if fresh else "t"}
-        }
+    def newcomer() -> tuple[dict[str, Any], Any]:
+        return turn(thread=(number := next(threads)), user=f"user {number}")
 
-    async def in_a_row(agent: Any) -> None:
+    async def in_a_row(agent: Any, make: Callable[[], Any]) -> None:
         for _ in range(60):
-            await agent.ainvoke(*turn([], False))
+            await agent.ainvoke(*make())
 
-    long = [
-        kind(f"Message {number}", id=f"{kind.__name__}{number}")
-        for number in range(1000)
-        for kind in (HumanMessage, AIMessage)
-    ]
-    for name, contender in (
-        ("a running thread", lambda agent: repeat(100, lambda _: agent.invoke(*turn([], False)), memory.flush)),
-        ("a new thread", lambda agent: repeat(100, lambda _: agent.invoke(*turn([], True)), memory.flush)),
-        ("async", lambda agent: repeat(1, lambda _: asyncio.run(in_a_row(agent)), memory.flush)),
-        ("2,000 messages", lambda agent: repeat(8, lambda _: agent.invoke(*turn(long, False)), memory.flush)),
+    for name, times, step in (
+        ("a running thread", 100, lambda agent: agent.invoke(*turn())),
+        ("a new caller and thread", 100, lambda agent: agent.invoke(*newcomer())),
+        ("async, a running thread", 1, lambda agent: asyncio.run(in_a_row(agent, turn))),
+        ("async, a new caller and thread", 1, lambda agent: asyncio.run(in_a_row(agent, newcomer))),
+        ("2,000 messages", 8, lambda agent: agent.invoke(*turn(long))),
     ):
-        taken = interleaved({who: contender(agent) for who, agent in agents.items()}, rounds=9)
+        taken = interleaved(
+            {who: repeat(times, lambda _, one=one: step(one), memory.flush) for who, one in agents.items()}, rounds=15
+        )
         yield at_most(
             f"A whole turn, {name}, {engine}",
             taken["ours"] / taken["plain"],
@@ -120,7 +162,7 @@ def _turns(memory: ToolMemory, engine: str) -> Iterator[Row]:
         )
 
     async def lag(agent: Any) -> float:
-        crowd, lags = asyncio.gather(*(agent.ainvoke(*turn([], True)) for _ in range(200))), []
+        crowd, lags = asyncio.gather(*(agent.ainvoke(*newcomer()) for _ in range(200))), []
         while not crowd.done():
             started = time.perf_counter()
             await asyncio.sleep(0.001)

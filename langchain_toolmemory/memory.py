@@ -20,9 +20,9 @@ from langchain_toolmemory.facts.policy import Sensitive, Treatment
 from langchain_toolmemory.learning.alerts import Alert
 from langchain_toolmemory.learning.checks import Finding
 from langchain_toolmemory.learning.choice import ToolChoice
+from langchain_toolmemory.learning.due import RECENT
 from langchain_toolmemory.learning.guideline import Guideline
 from langchain_toolmemory.learning.impact import Impact, impact_of
-from langchain_toolmemory.learning.reviewer import RECENT
 from langchain_toolmemory.learning.totals import ToolStats
 from langchain_toolmemory.parts import Parts
 from langchain_toolmemory.store.backends import PATIENCE, backend_for

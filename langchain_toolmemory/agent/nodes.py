@@ -12,7 +12,7 @@ from langchain_toolmemory.core.errors import InputError, ToolMemoryError, logger
 from langchain_toolmemory.core.records import checked_count, checked_fraction
 from langchain_toolmemory.core.run_config import context_value, identify
 from langchain_toolmemory.facts.projects import thread_project
-from langchain_toolmemory.learning.reviewer import RECENT, Due
+from langchain_toolmemory.learning.due import RECENT, Due
 from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.parts import Parts
 from langchain_toolmemory.store.background import Workers

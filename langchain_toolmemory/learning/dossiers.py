@@ -54,14 +54,15 @@ class Dossier(Struct):
 class Dossiers:
     def __init__(self, db: Database) -> None:
         self._db = db
-        current = (
+        own = (
             (guidelines.c.workspace == tools.c.workspace)
             & (guidelines.c.tool == tools.c.tool)
             & (guidelines.c.origin == tools.c.origin)
-            & guidelines.c.replaced_in.is_(None)
         )
-        self._all = select(tools, guidelines.c.body).outerjoin(guidelines, current).where(db.mine(tools))
+        newest = select(guidelines.c.body).where(own).order_by(guidelines.c.version.desc()).limit(1)
+        self._all = select(tools, newest.scalar_subquery().label("body")).where(db.mine(tools))
         self._named = self._all.where(tools.c.tool.in_(bindparam("names", expanding=True)))
+        self._revisions = select(tools.c.tool, tools.c.origin, tools.c.revision).where(db.mine(tools))
         self._origins = select(tools.c.origin).where(db.mine(tools), tools.c.tool == bindparam("name"))
 
     def resolve(self, connection: Connection, tool: str, origin: str | None) -> ToolKey:
@@ -76,6 +77,10 @@ class Dossiers:
 
     def every(self, connection: Connection) -> list[Dossier]:
         return sorted(map(_dossier, connection.execute(self._all)), key=lambda dossier: dossier.key)
+
+    def revisions(self, connection: Connection) -> dict[ToolKey, str]:
+        """For each tool, a value that changes whenever its row does."""
+        return {ToolKey(name, origin): revision for name, origin, revision in connection.execute(self._revisions).all()}
 
     def load(self, connection: Connection, keys: Collection[ToolKey]) -> dict[ToolKey, Dossier]:
         rows = connection.execute(self._named, {"names": list({key.name for key in keys})})

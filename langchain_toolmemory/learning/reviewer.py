@@ -1,51 +1,31 @@
-"""Decides which tools are due a summary, and sees that one worker does each."""
+"""Has calls judged and due tools summarised, and sees that one worker does each."""
 
 import time
 from collections.abc import Collection
-from typing import NamedTuple
 
 from sqlalchemy import select
 
-from langchain_toolmemory.core.clock import DAY
 from langchain_toolmemory.core.errors import logger
 from langchain_toolmemory.core.records import ToolKey
 from langchain_toolmemory.core.redaction import Scanner
 from langchain_toolmemory.learning.dossiers import Dossier
-from langchain_toolmemory.learning.evidence import Evidence
-from langchain_toolmemory.learning.guideline import ENOUGH_CALLS, Line
+from langchain_toolmemory.learning.due import RECENT, Backlog, Backlogs, Due, mark_summarized
+from langchain_toolmemory.learning.guideline import Line
 from langchain_toolmemory.learning.learner import LEARNED, Learner
-from langchain_toolmemory.learning.outages import SUCCESS
 from langchain_toolmemory.model import TIMEOUT, Model, ModelError
 from langchain_toolmemory.store.counters import SCRUBS, lease, read_counter
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.log import Log
 from langchain_toolmemory.store.schema import tools
 
-RECENT = 30
-
 _LEASE = 2 * TIMEOUT
 _LONGEST_PAUSE = 900.0
-
-
-class Due(NamedTuple):
-    """A tool is due after this many new calls, or with any new call at this age or this drop in success."""
-
-    calls: int = 50
-    age: float = DAY
-    drop: float = 0.2
-
-    def holds(self, evidence: Evidence) -> bool:
-        new = evidence.calls - evidence.summarized_calls
-        if new <= 0 or evidence.summarized_rate is None:
-            return new >= min(self.calls, ENOUGH_CALLS)
-        fallen = new >= 5 and evidence.summarized_rate - _rate(evidence.outcomes[-min(new, RECENT) :]) >= self.drop
-        return new >= self.calls or fallen or time.time() - evidence.summarized_at >= self.age
 
 
 class Reviewer:
     def __init__(self, db: Database, log: Log, learner: Learner, model: Model | None, scanner: Scanner) -> None:
         self._db, self._log, self._learner, self._model, self._scanner = db, log, learner, model, scanner
-        self._dossiers = learner.dossiers
+        self._dossiers, self._backlogs = learner.dossiers, Backlogs(learner.dossiers)
         self._pause = self._paused_until = 0.0
 
     def summarize(self, names: Collection[str] | None, due: Due | None, recent: int = RECENT) -> list[ToolKey]:
@@ -85,12 +65,10 @@ class Reviewer:
 
     def _summarize(self, names: Collection[str] | None, due: Due | None, recent: int) -> list[ToolKey]:
         with self._db.read() as connection:
-            dossiers = self._dossiers.every(connection)
-        chosen = [
-            dossier.key
-            for dossier in dossiers
-            if (names is None or dossier.key.name in names) and (due is None or due.holds(dossier.evidence))
-        ]
+            backlogs = self._backlogs.current(connection)
+        chosen = sorted(
+            key for key, new in backlogs.items() if (names is None or key.name in names) and (not due or due.holds(new))
+        )
         if self._model is None:  # nothing slow to do, so the tools' own lock is enough
             return self._publish(dict.fromkeys(chosen), due)
         done = []
@@ -106,7 +84,7 @@ class Reviewer:
             scrubs = read_counter(self._db, connection, SCRUBS)
             dossier = self._dossiers.load(connection, [key])[key]
             calls = self._log.executions(connection, key, recent)
-        if due and not due.holds(dossier.evidence):  # another worker has just done it
+        if due and not due.holds(Backlog.of(dossier.evidence)):  # another worker has just done it
             return []
         if not calls or not _needs_writing(dossier):
             return self._publish({key: None}, due)
@@ -132,13 +110,12 @@ class Reviewer:
         with self._db.write() as connection, self._dossiers.editing(connection, summaries) as dossiers:
             if scrubs not in (None, read_counter(self._db, connection, SCRUBS)):
                 return []  # the model may have read something that has since been erased
-            done = [key for key, dossier in dossiers.items() if due is None or due.holds(dossier.evidence)]
+            done = [key for key, dossier in dossiers.items() if not due or due.holds(Backlog.of(dossier.evidence))]
             for key in done:
-                evidence, summary = dossiers[key].evidence, summaries[key]
+                summary = summaries[key]
                 self._learner.review(dossiers[key], now=True, summary=summary, author="model" if summary else LEARNED)
                 if mark:
-                    evidence.summarized_calls, evidence.summarized_at = evidence.calls, time.time()
-                    evidence.summarized_rate = _rate(evidence.outcomes[-RECENT:])
+                    mark_summarized(dossiers[key].evidence)
             return done
 
     def _back_off(self, error: ModelError) -> None:
@@ -155,7 +132,3 @@ def _needs_writing(dossier: Dossier) -> bool:
     return evidence.calls != evidence.summarized_calls or not (
         shown and any(line.kind == "summary" for line in shown.lines)
     )
-
-
-def _rate(outcomes: str) -> float:
-    return outcomes.count(SUCCESS) / len(outcomes) if outcomes else 1.0
