@@ -166,7 +166,9 @@ def _turns(memory: ToolMemory, engine: str) -> Iterator[Row]:
         while not crowd.done():
             started = time.perf_counter()
             await asyncio.sleep(0.001)
-            lags.append(time.perf_counter() - started - 0.001)
+            # One sample for each millisecond that was due, or a quiet spell would outweigh a long stall.
+            late = time.perf_counter() - started - 0.001
+            lags += [late - 0.001 * missed for missed in range(int(late / 0.001) + 1)]
         return statistics.quantiles(lags, n=100, method="inclusive")[98]
 
     rounds = [{who: (asyncio.run(lag(agent)), memory.flush())[0] for who, agent in agents.items()} for _ in range(9)]

@@ -6,11 +6,14 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 from benchmarks.harness import ENGINES, Bench, Row, at_least, at_most, interleaved, repeat
 from benchmarks.prompting import agent_with, guided_tools
 from benchmarks.recording import text_of_size
 from langchain_toolmemory import ToolMemory, ToolMemoryMiddleware
+from langchain_toolmemory.core.identity import Identity
+from langchain_toolmemory.core.records import ToolKey
 from langchain_toolmemory.store.schema import calls
 
 SIZES = (10_000, 1_000_000)
@@ -49,6 +52,9 @@ def run(bench: Bench) -> Iterator[Row]:
         )
         if engine == "SQLite":
             yield Row("SQLite: bytes a call, indexes included", f"{Path(urls[1]).stat().st_size / SIZES[1]:,.0f}")
+
+        else:
+            yield _lock_time(bench)
 
         tools, group = guided_tools(small, 1), ["tool_0", "tool_1", "tool_2"]
 
@@ -117,6 +123,26 @@ def _raw_rate(bench: Bench, engine: str, sample: ToolMemory) -> float:
                 fresh = [(row[0], f"{batch:04}{row[1]}", *row[2:8], row[8] + batch, *row[9:]) for row in rows]
                 db.backend.append(connection, calls.name, [column.name for column in calls.c][1:], fresh)
         return 100 * len(rows) / (time.perf_counter() - started)
+
+
+def _lock_time(bench: Bench) -> Row:
+    """What bounds a fleet: workers that share a tool take turns from its lock to their commit."""
+    with bench.memory("PostgreSQL") as memory:
+        parts, held = memory.parts, []
+        for size in (20, 2000) * 15:
+            drafts = [
+                parts.recorder.finish(parts.recorder.start(ToolKey(f"tool_{n % 20}"), {"query": f"q {n}"}, Identity()))
+                for n in range(size)
+            ]
+            with parts.db.write() as connection:
+                parts.log.append(connection, entries := parts.recorder.entries(drafts))
+                started = time.perf_counter()
+                parts.learner.learn(connection, entries)
+            held.append(1000 * (time.perf_counter() - started))
+    return Row(
+        "PostgreSQL: a batch's hold on 20 tools, with 20 calls; 2,000",
+        f"{median(held[::2]):.1f} ms; {median(held[1::2]):.1f} ms",
+    )
 
 
 def _write_conversations(path: Path, calls: int) -> None:

@@ -110,7 +110,7 @@ class ToolMemoryCallbackHandler(BaseCallbackHandler):
         frame = running_tool()
         scope = frame.f_locals if frame else {}
         tool, config = scope.get("self"), scope.get("config") or current_config() or {"metadata": metadata}
-        parts = memory_for(self.memory, config, scope.get("callback_manager")).parts
+        parts = (self.memory or memory_for(None, config, scope.get("callback_manager"))).parts
         if claims and any(claim.parts is parts for claim in claims):
             return
         parent, call_id = parent_run_id.hex if parent_run_id else None, kwargs.get("tool_call_id")
@@ -144,7 +144,8 @@ class ToolMemoryCallbackHandler(BaseCallbackHandler):
 def start_call(
     parts: Parts, tool: BaseTool | str, args: object, config: Mapping[str, Any], parent: str | None
 ) -> Draft:
-    identity, metadata = identify(config, parts.caller, parent, current_config()), config.get("metadata")
+    identity = identify(config, parts.caller, parent, var_child_runnable_config.get())
+    metadata = config.get("metadata")
     profile = None if isinstance(tool, str) else profile_of(tool)
     draft = parts.recorder.start(
         profile.key if profile else ToolKey(label(parts.recorder.logged_request(str(tool)))),
@@ -157,7 +158,8 @@ def start_call(
     )
     if metadata and (agent := metadata.get("lc_agent_name")):
         draft.agent = label(agent)
-    draft.guided = parts.threads.guided(identity)
+    if parts.threads.holdout:
+        draft.guided = parts.threads.guided(identity)
     return draft
 
 

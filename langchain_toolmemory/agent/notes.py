@@ -4,10 +4,8 @@ It is added to the copy that the model is sent, never to the stored message, and
 """
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from itertools import product
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -58,44 +56,46 @@ class CallNotes:
         self._for_facts = [_short(repr((self._agent, hosts_project(config))))] if facts else []
         self._kinds = self._for_facts + ([_short(repr(groups))] if groups else [])
         # By text rather than id or place: clients resend a history with new ids, and middleware trims it.
-        self._requests: dict[int, str] = {}
-        times = Counter[str]()
+        self._requests: list[tuple[int, str]] = []
+        times: dict[str, int] = {}
         for position, message in enumerate(messages):
             if getattr(message, "type", None) == "human":
-                times[text := _short(text_of(message.content))] += 1
-                self._requests[position] = f"{text} {times[text]}"
-        self._new = messages[-1] if len(messages) - 1 in self._requests else None
+                text = _short(text_of(message.content))
+                times[text] = times.get(text, 0) + 1
+                self._requests.append((position, f"{text} {times[text]}"))
+        self._new = messages[-1] if self._requests and self._requests[-1][0] == len(messages) - 1 else None
 
     def known(self, thread: Thread) -> bool:
-        """Whether adding them takes no query."""
-        keys = (f"{kind} {request}" for request in self._requests.values() for kind in self._kinds)
-        return not self._asked_anew(thread) and all(key in thread.notes for key in keys)
+        """Whether adding them takes no query. Earlier requests' notes were loaded with the latest's."""
+        return not self._asked_anew(thread) and all(key in thread.notes for key in self._latest().values())
 
     def learn(self, parts: Parts, identity: Identity, thread: Thread) -> None:
         parts.threads.load_notes(identity, thread)
-        for (position, request), kind in product(self._requests.items(), self._kinds):
-            key, message = f"{kind} {request}", self._messages[position]
-            if position < len(self._messages) - 1:
+        for kind, key in self._latest().items():
+            if self._new is None:
                 thread.notes.setdefault(key, "")  # if it has none, the model has seen it without
             elif kind in self._for_facts and (key not in thread.notes or self._asked_anew(thread)):
-                parts.threads.add_note(identity, thread, key, self._facts(parts, identity, text_of(message.content)))
+                parts.threads.add_note(identity, thread, key, self._facts(parts, identity, text_of(self._new.content)))
             elif key not in thread.notes:
                 guided = parts.threads.guided(identity) is not False
-                parts.threads.add_note(
-                    identity, thread, key, self._advice(parts, text_of(message.content)) if guided else ""
-                )
+                advice = self._advice(parts, text_of(self._new.content)) if guided else ""
+                parts.threads.add_note(identity, thread, key, advice)
         thread.last_request = self._new.id if self._new else thread.last_request
 
     def added(self, thread: Thread) -> list[Any]:
         noted = list(self._messages)
-        for position, request in self._requests.items():
-            if note := "\n\n".join(filter(None, (thread.notes.get(f"{kind} {request}") for kind in self._kinds))):
-                message = noted[position]
-                metadata = {**message.response_metadata, OPTIONS: text_of(message.content)}
-                noted[position] = message.model_copy(
-                    update={"content": appended(message.content, note), "response_metadata": metadata}
-                )
+        for kind in self._kinds:
+            for position, request in self._requests:
+                if note := thread.notes.get(f"{kind} {request}"):
+                    message, words = noted[position], text_of(self._messages[position].content)
+                    metadata = {**message.response_metadata, OPTIONS: words}
+                    noted[position] = message.model_copy(
+                        update={"content": appended(message.content, note), "response_metadata": metadata}
+                    )
         return noted
+
+    def _latest(self) -> dict[str, str]:
+        return {kind: f"{kind} {request}" for _, request in self._requests[-1:] for kind in self._kinds}
 
     def _asked_anew(self, thread: Thread) -> bool:
         """With no checkpointer, the same words can open a thread twice, and the facts may have changed."""

@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import xxhash
@@ -20,15 +21,16 @@ OPTIONS = "toolmemory"
 """The key in a tool's metadata that holds `origin`, `ttl` and `shape_only`."""
 
 _profiles: dict[int, "Profile"] = {}
+_changeable = itemgetter("name", "description", "args_schema", "metadata")
 
 
 class Profile:
-    __slots__ = ("_definition", "_seen", "annotated", "description", "key", "shape_only", "tool")
+    __slots__ = ("_definition", "annotated", "description", "key", "made_from", "shape_only", "tool")
 
     def __init__(self, tool: BaseTool) -> None:
         options, identity = options_of(tool), id(tool)
         self.tool = weakref.ref(tool, lambda _, forget=_profiles.pop: forget(identity, None))  # type: ignore[misc]
-        self._seen = tool.name, tool.description, tool.args_schema, tool.metadata
+        self.made_from = _changeable(tool.__dict__)
         self.description: str = options.get("description", tool.description)
         """Without what we have added."""
         self.key = ToolKey(label(tool.name), label(options["origin"] if "origin" in options else _server_of(tool)))
@@ -42,20 +44,11 @@ class Profile:
             self._definition = define(self.description[:1000], schema_of(tool), _read_only(tool.metadata or {}))
         return self._definition
 
-    def describes(self, tool: BaseTool) -> bool:
-        name, description, schema, metadata = self._seen
-        fields = tool.__dict__
-        return (
-            fields["description"] is description
-            and fields["name"] is name
-            and fields["args_schema"] is schema
-            and fields["metadata"] is metadata
-        )
-
 
 def profile_of(tool: BaseTool) -> Profile:
+    """Made again if the tool has been changed."""
     profile = _profiles.get(id(tool))
-    if profile is None or not profile.describes(tool):
+    if profile is None or profile.made_from != _changeable(tool.__dict__):
         profile = _profiles[id(tool)] = Profile(tool)
     return profile
 

@@ -21,8 +21,10 @@ def role_of(fields: Mapping[str, Any]) -> str:
 
 
 def text_of(content: Any) -> str:
+    if isinstance(content, str):
+        return content
     if not isinstance(content, list):
-        return content if isinstance(content, str) else ""
+        return ""
     texts = (block.get("text") if isinstance(block, Mapping) else block for block in content)
     return "\n".join(text for text in texts if isinstance(text, str))
 

@@ -17,11 +17,11 @@ _run_ids: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
 def identify(
-    config: Mapping[str, Any], option: CallerOption, run: str | None = None, enclosing: Mapping[str, Any] = _NOTHING
+    config: Mapping[str, Any], option: CallerOption, run: str | None = None, enclosing: Mapping[str, Any] | None = None
 ) -> Identity:
     """`enclosing` is the config of the run that makes the call."""
     configurable = own = config.get("configurable") or _NOTHING
-    if RUNTIME not in own and (inherited := enclosing.get("configurable")):
+    if enclosing and RUNTIME not in own and (inherited := enclosing.get("configurable")):
         # A call's own `configurable` replaces its run's, and with it the user.
         config = {**config, "configurable": (configurable := {**inherited, **own})}
     runtime, name, thread_id = configurable.get(RUNTIME), configurable.get("user_id"), configurable.get("thread_id")

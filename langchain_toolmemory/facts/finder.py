@@ -32,6 +32,7 @@ RELATED = 0.2
 """How far a fact's vector must be, on the way from unrelated to identical, to count without a shared word."""
 
 _TIE_BREAK = 0.002
+_TIED_AT_MOST = 20
 
 
 class Filter(NamedTuple):
@@ -49,7 +50,7 @@ class _Shelf:
         self.ids: list[str] = []
         self.unembedded: list[Owned] = []
         self._positions: dict[str, int] = {}
-        self._until = array("d")
+        self._until, self._importance, self._updated_at = array("d"), array("d"), array("d")
         self._labelled: dict[tuple[str, str | None], array[int]] = {}
         self._mask: tuple[Filter, float, NDArray[np.bool_]] | None = None
 
@@ -62,6 +63,8 @@ class _Shelf:
         self.ids.append(fact.id)
         self._positions[fact.id] = position
         self._until.append(fact.expires_at.timestamp() if fact.expires_at else math.inf)
+        self._importance.append(fact.importance)
+        self._updated_at.append(fact.updated_at.timestamp())
         self.index.lexical.add(Counter(terms(fact.content)))
         labels = [("owner", fact.owner), ("project", fact.project), ("category", fact.category)]
         for label in [*labels, *(("tag", tag) for tag in fact.tags)]:
@@ -74,7 +77,14 @@ class _Shelf:
         if (position := self._positions.pop(fact_id, None)) is not None:
             self._until[position] = 0
 
-    def allowed(self, wanted: Filter) -> NDArray[np.bool_]:
+    def best(self, query: Query, wanted: Filter, k: int) -> dict[str, float]:
+        """Ids with their scores. Importance and recency can only lift a fact past one that is nearly level."""
+        positions, scores = self.index.search(query, self._allowed(wanted), _TIED_AT_MOST * k, floor=RELATED)
+        ages = np.maximum(time.time() - np.asarray(self._updated_at)[positions], 0)
+        lifted = scores + _TIE_BREAK * (4 * np.asarray(self._importance)[positions] + 1 / (1 + ages / (30 * DAY)))
+        return {self.ids[positions[at]]: float(lifted[at]) for at in np.lexsort((ages, -lifted))[:k]}
+
+    def _allowed(self, wanted: Filter) -> NDArray[np.bool_]:
         now = time.time()
         if self._mask and self._mask[0] == wanted and now < self._mask[1]:
             return self._mask[2]
@@ -103,14 +113,7 @@ class Finder:
 
     def find(self, query: Query, shelves: Sequence[str], wanted: Filter, k: int) -> list[tuple[Fact, float]]:
         found = [hit for name in shelves for hit in self._find_on(name, query, wanted, k)]
-        now = time.time()
-
-        def rank(hit: tuple[Fact, float]) -> tuple[float, float]:
-            fact, score = hit
-            age = max(now - fact.updated_at.timestamp(), 0)
-            return score + _TIE_BREAK * (4 * fact.importance + 1 / (1 + age / (30 * DAY))), -age
-
-        return sorted(found, key=rank, reverse=True)[:k]
+        return sorted(found, key=lambda hit: -hit[1])[:k]
 
     def drop_copies(self, shelf: str | None = None) -> None:
         if shelf is None:
@@ -123,11 +126,7 @@ class Finder:
         with shelf.lock:
             while True:
                 self._catch_up(name, shelf)
-                positions, scores = shelf.index.search(query, shelf.allowed(wanted), 20 * k, floor=RELATED)
-                # Importance and recency can only lift a fact that is nearly level with the last place.
-                near = scores >= (scores[k - 1] - 5 * _TIE_BREAK if len(scores) > k else -math.inf)
-                hits = dict(zip((shelf.ids[at] for at in positions[near]), scores[near].tolist(), strict=True))
-                if not hits:
+                if not (hits := shelf.best(query, wanted, k)):
                     return []
                 with self._db.read() as connection:
                     rows = self._rows.by_id(connection, hits)

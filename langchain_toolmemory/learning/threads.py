@@ -44,7 +44,7 @@ class Thread:
 
 class Threads:
     def __init__(self, db: Database, log: Log, writer: Writer, shelf: Shelf, holdout: float) -> None:
-        self._db, self._log, self._writer, self._shelf, self._holdout = db, log, writer, shelf, holdout
+        self._db, self._log, self._writer, self._shelf, self.holdout = db, log, writer, shelf, holdout
         self._known: LRUCache[Identity, Thread] = LRUCache(_MAX_THREADS)
         self._swept_at = time.time()
         self._stored = select(threads.c.edition, threads.c.seen_at).where(*self._which(threads))
@@ -52,10 +52,10 @@ class Threads:
 
     def guided(self, identity: Identity) -> bool | None:
         """None when there is no experiment, or no thread to assign to a side."""
-        if not self._holdout or not (identity.thread_id or identity.run):
+        if not self.holdout or not (identity.thread_id or identity.run):
             return None
         name = f"{self._db.workspace}\0{identity.caller}\0{identity.thread_id or identity.run}"
-        return xxhash.xxh3_64_intdigest(name.encode()) / 2**64 >= self._holdout
+        return xxhash.xxh3_64_intdigest(name.encode()) / 2**64 >= self.holdout
 
     def known(self, identity: Identity) -> Thread | None:
         """The thread, if finding it takes no query."""

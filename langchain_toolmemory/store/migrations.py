@@ -11,7 +11,7 @@ from langchain_toolmemory.store import schema
 
 
 def _create_tables(connection: Connection) -> None:
-    schema.metadata.create_all(connection)
+    schema.create_tables(connection)
     connection.execute(schema.settings.insert().values(name="hash_key", value=secrets.token_hex(32)))
 
 

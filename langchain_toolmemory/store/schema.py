@@ -5,7 +5,20 @@ JSON is kept as text: PostgreSQL's `jsonb` rejects values that tools really retu
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Connection,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
 
 metadata = MetaData()
 
@@ -18,8 +31,15 @@ def _row_number() -> Column[Any]:
     return Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
 
 
-def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+def _partial(name: str, *columns: str, where: str) -> Index:
+    # `create_tables` applies it. Naming a dialect here would import it, for users of the other one too.
+    return Index(name, *columns, info={"where": where})
+
+
+def create_tables(connection: Connection) -> None:
+    for index in (index for table in metadata.tables.values() for index in table.indexes if index.info):
+        index.dialect_kwargs[f"{connection.dialect.name}_where"] = text(index.info["where"])
+    metadata.create_all(connection)
 
 
 migrations = Table(
