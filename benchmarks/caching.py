@@ -76,9 +76,22 @@ def run(bench: Bench) -> Iterator[Row]:
     async def many(tool: Any) -> None:
         for _ in range(500):
             await tool.ainvoke(ARGS, CONFIG)
-        await sqlite.aflush()
+
+    def flush() -> None:
+        sqlite.flush()
+        postgres.flush()
 
     bare = tool_returning(text_of_size(1000))
-    tools = {"bare": bare, "memory": ours(sqlite, False, bare, "async"), "SQLite": ours(sqlite, True, bare, "async")}
-    times = interleaved({who: lambda tool=tool: asyncio.run(many(tool)) for who, tool in tools.items()})
-    yield Row("1 KB, async", ", ".join(f"{who} {times[who] / times['bare']:.3g}x" for who in ("memory", "SQLite")))
+    tools = {"bare": bare, "memory": ours(sqlite, False, bare, "async")}
+    tools |= {"SQLite": ours(sqlite, True, bare, "async"), "PostgreSQL": ours(postgres, True, bare, "async")}
+    times = interleaved(
+        {who: repeat(1, lambda _, one=one: asyncio.run(many(one)), flush) for who, one in tools.items()}
+    )
+    yield Row("1 KB, async", ", ".join(f"{who} {times[who] / times['bare']:.3g}x" for who in list(tools)[1:]))
+
+    configs: list[Any] = [{"configurable": {"user_id": f"user {number}"}} for number in range(10_000)]
+    times = interleaved(
+        {who: repeat(10_000, lambda n, one=one: one.invoke(ARGS, configs[n]), flush) for who, one in tools.items()},
+        rounds=3,
+    )
+    yield Row("1 KB, 10,000 callers", ", ".join(f"{who} {times[who] / times['bare']:.3g}x" for who in list(tools)[1:]))

@@ -63,6 +63,7 @@ def run(bench: Bench) -> Iterator[Row]:
         ("1 KB, one call in ten failing", text_of_size(1000), 1500, False, 10),
         ("1 KB of rows", rows_of_size(1000), 1500, False, 0),
         ("100 KB of rows", rows_of_size(100_000), 100, False, 0),
+        ("100 KB", text_of_size(100_000), 300, False, 0),
         ("10 MB", text_of_size(10_000_000), 5, False, 0),
     ):
         tool = tool_returning(result, failing)

@@ -187,8 +187,8 @@ class Results:
     def _save(self, connection: Connection, unsaved: Sequence[_Unsaved]) -> None:
         rows = []
         for key, tool, entry, secrets in sorted(unsaved, key=lambda item: item.key):
-            json = entry.kept and entry.kept.as_json()
-            if entry.kept and json and not holds_secret(entry.kept.copy(), self._scanner, secrets):
+            json = entry.kept.as_json() if entry.kept else None
+            if json and not holds_secret(json, self._scanner, secrets):
                 fields = ("caller", "serial", "duration", "created_at", "expires_at")
                 rows.append(
                     (entry, {"key": key, "tool": tool, "value": json} | {name: getattr(entry, name) for name in fields})

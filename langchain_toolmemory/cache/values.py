@@ -52,9 +52,10 @@ def from_json(json: bytes, *, pair: bool) -> Kept:
     return Kept(len(json), value=msgspec.json.decode(json)) if json[:1] == b'"' else Kept(len(json), json, pair=pair)
 
 
-def holds_secret(value: Any, scanner: Scanner, known: Collection[str]) -> bool:
-    """Reads all of a JSON value, unlike a preview. `known` are the secrets among the call's arguments."""
-    texts, level = [], [value]
+def holds_secret(json: bytes, scanner: Scanner, known: Collection[str]) -> bool:
+    """Reads all of a value, unlike a preview. `known` are the secrets among the call's arguments."""
+    # The JSON text shows what stands beside what, as a header's name beside its value.
+    texts, level = [json.decode()], [msgspec.json.decode(json)]
     for item in level:
         if isinstance(item, dict):
             if any(is_secret_name(key) and inner not in (None, "", True, False) for key, inner in item.items()):

@@ -72,6 +72,11 @@ def outcome_of(
     return Outcome("error", content, message or _as_text(content))
 
 
+def outcome_of_hit(output: Any) -> Outcome:
+    """Only successes are cached, so there is nothing to judge."""
+    return Outcome("success", output if type(output) is str else _unwrapped(output)[0])
+
+
 def _status_of(error: BaseException) -> Status:
     names = ancestry(error)
     # LangGraph pauses or redirects a run by raising, so both reach us looking like failures.

@@ -84,6 +84,8 @@ class Previewer:
             return self._mapping(value, depth)
         if isinstance(value, (list, tuple, set, frozenset)):
             return self._items(value, depth)
+        if hasattr(kind, "get_secret_value"):
+            return self._leave_out(value.get_secret_value(), 0)
         return self._copy(_simplified(value), depth + 1) if depth < MAX_DEPTH else CUT
 
     def _long_number(self, value: int) -> int | str:

@@ -48,7 +48,7 @@ class Rows:
         """Excludes the shelf's other writers until commit. Returns the revision to write with."""
         return advance(self._db, connection, f"facts {self._db.hash(shelf)}")
 
-    def save(self, connection: Connection, stored: Stored, *, replace: bool = True) -> None:
+    def save(self, connection: Connection, stored: Stored) -> None:
         fact = stored.fact
         row = {
             "id": fact.id,
@@ -65,7 +65,7 @@ class Rows:
             "revision": stored.revision,
             "body": msgspec.json.encode(fact).decode(),
         }
-        self._db.upsert(connection, facts, [row], replace=replace)
+        self._db.upsert(connection, facts, [row])
 
     def since(self, connection: Connection, shelf: str, revision: int) -> list[Stored]:
         return list(map(stored_of, connection.execute(self._since, {"shelf": shelf, "revision": revision})))

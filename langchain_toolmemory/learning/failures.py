@@ -3,12 +3,10 @@
 import builtins
 import re
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple, Protocol, cast
 
-from langchain_toolmemory.core.outcome import Outcome
-from langchain_toolmemory.core.records import CallRecord
+from langchain_toolmemory.core.records import Status
 from langchain_toolmemory.learning.formats import stated_layout
-from langchain_toolmemory.store.recorder import Draft
 
 Category = Literal["arguments", "empty", "outage", "timeout", "rate_limit", "auth", "unknown_tool", "other"]
 TRANSIENT: tuple[Category, ...] = ("outage", "timeout", "rate_limit")
@@ -77,6 +75,11 @@ _TYPE_NAMES = {
 }  # fmt: skip
 
 
+class Ending(Protocol):
+    status: Status
+    error: str | None
+
+
 class Complaint(NamedTuple):
     """What a message points at. Names in it are the tool's words, to be matched and not repeated."""
 
@@ -88,7 +91,7 @@ class Complaint(NamedTuple):
     numbers: list[float]
 
 
-def category_of(call: CallRecord | Draft | Outcome) -> Category:
+def category_of(call: Ending) -> Category:
     if call.status == "timeout":
         return "timeout"
     message = (call.error or "")[:_READ].lower()

@@ -28,10 +28,10 @@ class Reviewer:
         self._dossiers, self._backlogs = learner.dossiers, Backlogs(learner.dossiers)
         self._pause = self._paused_until = 0.0
 
-    def summarize(self, names: Collection[str] | None, due: Due | None, recent: int = RECENT) -> list[ToolKey]:
-        """With no `due`, all of them. Returns the tools that this worker summarised."""
+    def summarize(self, names: Collection[str] | None, due: Due | None, recent: int) -> None:
+        """With no `due`, all of them."""
         self._judge(ripe_only=False)
-        return self._summarize(names, due, recent)
+        self._summarize(names, due, recent)
 
     def work_in_background(self) -> None:
         self._fade()
@@ -63,21 +63,21 @@ class Reviewer:
                     self._back_off(error)
                     return
 
-    def _summarize(self, names: Collection[str] | None, due: Due | None, recent: int) -> list[ToolKey]:
+    def _summarize(self, names: Collection[str] | None, due: Due | None, recent: int) -> None:
         with self._db.read() as connection:
             backlogs = self._backlogs.current(connection)
         chosen = sorted(
             key for key, new in backlogs.items() if (names is None or key.name in names) and (not due or due.holds(new))
         )
         if self._model is None:  # nothing slow to do, so the tools' own lock is enough
-            return self._publish(dict.fromkeys(chosen), due)
-        done = []
+            self._publish(dict.fromkeys(chosen), due)
+            return
         for key in chosen:
             with lease(self._db, f"summary {key}", _LEASE) as held:
-                done += self._write_summary(self._model, key, due, recent) if held else []
-        return done
+                if held:
+                    self._write_summary(self._model, key, due, recent)
 
-    def _write_summary(self, model: Model, key: ToolKey, due: Due | None, recent: int) -> list[ToolKey]:
+    def _write_summary(self, model: Model, key: ToolKey, due: Due | None, recent: int) -> None:
         from langchain_toolmemory.learning.summary import summary_lines
 
         with self._db.read() as connection:
@@ -85,17 +85,18 @@ class Reviewer:
             dossier = self._dossiers.load(connection, [key])[key]
             calls = self._log.executions(connection, key, recent)
         if due and not due.holds(Backlog.of(dossier.evidence)):  # another worker has just done it
-            return []
+            return
         if not calls or not _needs_writing(dossier):
-            return self._publish({key: None}, due)
+            self._publish({key: None}, due)
+            return
         try:
             lines = summary_lines(model, self._scanner, dossier, calls, trusting=self._learner.trusting)
         except ModelError as error:
             self._back_off(error)
             self._publish({key: None}, due, mark=False)
-            return []
-        self._pause = 0.0
-        return self._publish({key: lines or None}, None, scrubs=scrubs)
+        else:
+            self._pause = 0.0
+            self._publish({key: lines or None}, None, scrubs=scrubs)
 
     def _publish(
         self,
@@ -104,19 +105,18 @@ class Reviewer:
         *,
         mark: bool = True,
         scrubs: int | None = None,
-    ) -> list[ToolKey]:
+    ) -> None:
         if not summaries:
-            return []
+            return
         with self._db.write() as connection, self._dossiers.editing(connection, summaries) as dossiers:
             if scrubs not in (None, read_counter(self._db, connection, SCRUBS)):
-                return []  # the model may have read something that has since been erased
+                return  # the model may have read something that has since been erased
             done = [key for key, dossier in dossiers.items() if not due or due.holds(Backlog.of(dossier.evidence))]
             for key in done:
                 summary = summaries[key]
                 self._learner.review(dossiers[key], now=True, summary=summary, author="model" if summary else LEARNED)
                 if mark:
                     mark_summarized(dossiers[key].evidence)
-            return done
 
     def _back_off(self, error: ModelError) -> None:
         if not self._pause:

@@ -47,7 +47,7 @@ class Lead(NamedTuple):
 def note_failure(evidence: Evidence, call: CallRecord, values: list[Value], category: Category, caller: str) -> None:
     at = call.started_at.timestamp()
     name = kind_of(call.error or call.status, [value.value for value in values])
-    kind = evidence.kinds.pop(name, None) or Kind(category, at, evidence.calls - 1)
+    kind = evidence.kinds.pop(name, None) or Kind(category, evidence.calls - 1)
     kind.count, kind.last_at = kind.count + 1, max(kind.last_at, at)
     if len(evidence.kinds) >= MAX_KINDS:  # the rarest of the older half
         del evidence.kinds[min(list(evidence.kinds)[: MAX_KINDS // 2], key=lambda old: evidence.kinds[old].count)]

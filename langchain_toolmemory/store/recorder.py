@@ -16,7 +16,7 @@ from langchain_toolmemory.core.definition import Definition
 from langchain_toolmemory.core.hashing import measure, text_digest
 from langchain_toolmemory.core.identity import Identity
 from langchain_toolmemory.core.masking import masked_preview, masked_text
-from langchain_toolmemory.core.outcome import FailurePredicate, Outcome, outcome_of
+from langchain_toolmemory.core.outcome import FailurePredicate, Outcome, outcome_of, outcome_of_hit
 from langchain_toolmemory.core.preview import Previewer, shape_of
 from langchain_toolmemory.core.records import CallRecord, Status, ToolKey, new_id
 from langchain_toolmemory.core.redaction import Scanner
@@ -77,8 +77,8 @@ class Recorder:
         self._secrets = Secrets(scanner)
         self._withheld: LRUCache[tuple[str | None, bytes], bool] = LRUCache(1000)
 
-    def outcome(self, tool: str, output: object, error: BaseException | str | None = None) -> Outcome:
-        return outcome_of(output, error, self._failed.get(tool))
+    def outcome(self, tool: str, output: object) -> Outcome:
+        return outcome_of(output, None, self._failed.get(tool))
 
     def logged_request(self, request: str) -> str:
         return masked_text(self.scanner, request[:REQUEST_READ], MAX_REQUEST, sized=False)
@@ -113,7 +113,8 @@ class Recorder:
         return draft
 
     def finish(self, draft: Draft, output: object = None, error: BaseException | str | None = None) -> Draft:
-        outcome = outcome_of(output, error, self._failed.get(draft.tool.name))
+        hit = draft.saved is not None and error is None
+        outcome = outcome_of_hit(output) if hit else outcome_of(output, error, self._failed.get(draft.tool.name))
         draft.status, draft.output = outcome.status, _held(draft, outcome.content, ordered=True)
         if outcome.error and draft.shape_only:
             draft.error = type(error).__name__ if isinstance(error, BaseException) else "<string>"

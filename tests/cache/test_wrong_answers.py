@@ -1,4 +1,4 @@
-"""Ways in which a cache could answer a question that was not asked, or keep a failure."""
+"""Ways in which a cache could answer a question that was not asked, or keep what it must not."""
 
 import itertools
 import threading
@@ -10,12 +10,12 @@ from types import SimpleNamespace
 import pytest
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from langchain_toolmemory import with_memory
 from langchain_toolmemory.cache import flights
 from langchain_toolmemory.testing import call
-from tests.support import Agent, as_user
+from tests.support import Agent, as_user, everything_stored
 
 ANA = as_user("ana")
 
@@ -145,3 +145,14 @@ def test_a_write_with_no_certain_end_leaves_nothing_stale(memory, error, handle)
     data[0] = "landed late"
     assert read.invoke({}, ANA) == "landed late"
     assert memory.stats("write").failures == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "result"), [("another", [{"name": "X-Api-Key", "value": "Zq1x9Lm2"}]), ("Zq1x9Lm2", "Took Zq1x9Lm2.")]
+)
+def test_what_masking_would_change_is_never_persisted(memory, url, code, result):
+    def read(code: SecretStr) -> object:
+        return result
+
+    assert cached(memory, read, persist=True, origin="vault").invoke({"code": code}, ANA) == result
+    assert memory.flush() and "Zq1x9Lm2" not in everything_stored(url)
