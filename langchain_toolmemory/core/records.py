@@ -4,9 +4,9 @@ import random
 import time
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from langchain_toolmemory.core.errors import InputError
@@ -54,10 +54,10 @@ class CallRecord(Struct, omit_defaults=True, kw_only=True, gc=False):
     output: Any = None
     error: str | None = None
     cached: bool = False
-    duration: float | None = None
-    tokens: int | None = None
+    duration: Annotated[float, Meta(ge=0)] | None = None
+    tokens: Annotated[int, Meta(ge=0)] | None = None
     tokens_estimated: bool = False
-    score: float | None = None
+    score: Annotated[float, Meta(ge=0, le=1)] | None = None
     caller: str | None = None
     thread_id: str | None = None
     agent: str | None = None

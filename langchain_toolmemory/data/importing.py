@@ -29,6 +29,7 @@ from langchain_toolmemory.store.log import Entry
 from langchain_toolmemory.store.recorder import Draft
 
 _BATCH = 1000
+_decode_line = msgspec.json.Decoder(DumpLine).decode
 
 Progress = Callable[[float], None]
 
@@ -97,7 +98,7 @@ def _items(values: Iterable[tuple[int, Any]]) -> Iterator[ForeignCall | DumpLine
         for number, value in run:
             try:
                 yield from ([_dump_line(value)] if isinstance(value, Mapping) and TAG in value else calls_in(value))
-            except (InputError, msgspec.ValidationError, RecursionError) as error:
+            except (InputError, msgspec.ValidationError, UnicodeEncodeError, RecursionError) as error:
                 raise InputError(f"Line {number}: {error}.") from None
 
 
@@ -112,7 +113,8 @@ def _flattened(values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
 
 
 def _dump_line(value: Mapping[str, Any]) -> DumpLine:
-    line: DumpLine = msgspec.convert(value, DumpLine)
+    # Through the encoder, which makes null of the NaN that some programs write.
+    line: DumpLine = _decode_line(msgspec.json.encode(value))
     if isinstance(line, Header) and line.version > VERSION:
         raise IncompatibleStoreError(
             f"The dump has format version {line.version}, from a newer release; this one reads up to version "

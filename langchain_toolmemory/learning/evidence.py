@@ -59,7 +59,6 @@ class Worked(Struct, omit_defaults=True):
 class Kind(Struct, omit_defaults=True):
     category: Category
     after_calls: int
-    last_at: float = 0.0
     count: int = 0
 
 

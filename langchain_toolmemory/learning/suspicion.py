@@ -48,7 +48,7 @@ def note_failure(evidence: Evidence, call: CallRecord, values: list[Value], cate
     at = call.started_at.timestamp()
     name = kind_of(call.error or call.status, [value.value for value in values])
     kind = evidence.kinds.pop(name, None) or Kind(category, evidence.calls - 1)
-    kind.count, kind.last_at = kind.count + 1, max(kind.last_at, at)
+    kind.count += 1
     if len(evidence.kinds) >= MAX_KINDS:  # the rarest of the older half
         del evidence.kinds[min(list(evidence.kinds)[: MAX_KINDS // 2], key=lambda old: evidence.kinds[old].count)]
     evidence.kinds[name] = kind

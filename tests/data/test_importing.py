@@ -185,3 +185,14 @@ def test_any_json_is_imported_or_refused_with_its_line(value, changes, base):
                 assert memory.import_from(saved(json.dumps(record))).facts == 0
             except ToolMemoryError as error:
                 assert "Line 1" in str(error)
+
+
+def test_a_dump_with_impossible_numbers_cannot_spoil_the_totals(memory):
+    def line(duration):
+        fields = {"id": "1", "tool": "t", "status": "success", "started_at": "2027-01-01T00:00:00Z"}
+        return {"toolmemory": "call", "call": {**fields, "duration": duration}}
+
+    with pytest.raises(ToolMemoryError, match="duration"):
+        memory.import_from([line(-1)])
+    memory.import_from([line(float("nan"))])
+    assert (memory.stats("t").calls, memory.stats("t").mean_duration) == (1, None)
