@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import time
 from collections.abc import Callable, Iterator
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
@@ -78,13 +79,28 @@ def run(bench: Bench) -> Iterator[Row]:
             {who: calling(one, count, handlers, flush, asynchronous) for who, (one, handlers, flush) in setups.items()}
         )
         added = {who: 1e6 * (taken - times["bare"]) / count for who, taken in times.items() if who != "bare"}
-        note = ", ".join(f"{who} {micros:,.0f}" for who, micros in added.items())
-        yield at_most(
-            f"{name}: our handler over the cheaper peer",
-            added["handler, SQLite"] / min(added[peer] for peer in peers),
-            0.25,
-            note=f"µs added: {note}",
-        )
+        yield _against_peers(name, added)
+
+    tool, ours = (
+        tool_returning(text_of_size(1000)),
+        (ToolMemoryCallbackHandler(memories["SQLite"]), memories["SQLite"].flush),
+    )
+    times = interleaved(
+        {
+            who: repeat(
+                4, lambda _, one=one: (tool.invoke({"query": "a"}, {"callbacks": [one]}), time.sleep(0.25)), flush
+            )
+            for who, (one, flush) in {"floor": (nothing, lambda: None), **peers, "handler, SQLite": ours}.items()
+        }
+    )
+    added = {who: 1e6 * (taken - times["floor"]) / 4 for who, taken in times.items() if who != "floor"}
+    yield _against_peers("1 KB, four calls a second", added)
+
+
+def _against_peers(name: str, added: dict[str, float]) -> Row:
+    ratio = added["handler, SQLite"] / min(added["OpenInference"], added["Langfuse"])
+    note = ", ".join(f"{who} {micros:,.0f}" for who, micros in added.items())
+    return at_most(f"{name}: our handler over the cheaper peer", ratio, 0.25, note=f"µs added: {note}")
 
 
 class _Sink(BaseHTTPRequestHandler):

@@ -73,7 +73,7 @@ class Parts:
         self.recorder = Recorder(scanner, shape_only, failed or {})
         self.log = Log(db, judged=model is not None)
         self.writer = Writer(db, self.log, self.recorder, self._learn)
-        self.results = Results(db, self.writer, scanner)
+        self.results = Results(db, self.writer, self.recorder)
         self.flights = Flights()
 
         self.learner = Learner(db, self.log, trusting=trusting, quote_errors=quote_errors)

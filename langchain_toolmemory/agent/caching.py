@@ -163,7 +163,7 @@ class _Call:
         outcome = self._run.parts.recorder.outcome(policy.tool, result[0] if policy.pair else result)
         if outcome.status == "success" and (outcome.vouched_for or not may_be_failure(outcome.content)):
             entry.duration, entry.kept = time.time() - entry.created_at, keep(result, pair=policy.pair)
-            self._results.fill(self._lookup, entry, private=draft.shape_only)
+            self._results.fill(self._lookup, entry, draft)
             self._land(flight, "kept" if entry.kept else "unkeepable")
         return result
 
@@ -203,11 +203,6 @@ def with_cache(base: type[BaseTool]) -> type[BaseTool]:
             if not (update or {}).keys() <= BaseTool.model_fields.keys():  # its own fields may change its results
                 _private(copy)["_code"] = copy
             return copy
-
-        def __setattr__(self, name: str, value: Any) -> None:
-            super().__setattr__(name, value)
-            if name in type(self).model_fields and name not in BaseTool.model_fields:
-                _private(self)["_code"] = self.model_copy()
 
     return Cached
 

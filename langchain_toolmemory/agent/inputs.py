@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool, InjectedToolArg
 
 from langchain_toolmemory.agent.profile import captured, from_mcp, schema_of
 from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.core.keys import exact_fields
 from langchain_toolmemory.core.run_config import RUNTIME, is_hosts_own
 
 KeyFunction = Callable[..., object]
@@ -108,9 +109,10 @@ def _hosts_settings(config: Mapping[str, Any]) -> object:
     """The user and the thread are left out: they are the scope's business."""
     configurable = config.get("configurable") or {}
     context = getattr(configurable.get(RUNTIME), "context", None)
+    fields = context if isinstance(context, Mapping) else {} if context is None else exact_fields(context)
     return [
         {name: value for name, value in settings.items() if is_hosts_own(name) and name != REFRESH}
-        for settings in (configurable, context if isinstance(context, Mapping) else getattr(context, "__dict__", {}))
+        for settings in (configurable, fields)
     ]
 
 

@@ -15,8 +15,9 @@ from langchain_toolmemory.cache.values import Kept, from_json, holds_secret
 from langchain_toolmemory.core.clock import MINUTE
 from langchain_toolmemory.core.errors import ToolMemoryError
 from langchain_toolmemory.core.masking import secrets_in
-from langchain_toolmemory.core.redaction import Scanner
+from langchain_toolmemory.core.trail import Conversation
 from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.recorder import Draft, Recorder
 from langchain_toolmemory.store.schema import cache_entries
 from langchain_toolmemory.store.writer import Writer
 
@@ -47,11 +48,12 @@ class _Unsaved(NamedTuple):
     tool: str
     entry: Entry
     secrets: Collection[str]
+    conversation: Conversation
 
 
 class Results:
-    def __init__(self, db: Database, writer: Writer, scanner: Scanner) -> None:
-        self._db, self._writer, self._scanner = db, writer, scanner
+    def __init__(self, db: Database, writer: Writer, recorder: Recorder) -> None:
+        self._db, self._writer, self._recorder = db, writer, recorder
         self.marks = Marks(db)
         self.writers: set[str] = set()
         """Tools that some cached tool is `invalidated_by`."""
@@ -84,11 +86,13 @@ class Results:
         entry.clock = clock
         return time.time() < entry.expires_at
 
-    def fill(self, lookup: Lookup, entry: Entry, *, private: bool) -> None:
-        """A `private` result stays off the disk, whatever it holds."""
-        if self.fresh(entry) and self._hold(lookup, entry) and lookup.policy.persist and not private:
-            key, secrets = self._db.hash(lookup.digest), secrets_in(self._scanner, lookup.args)
-            self._writer.defer(self._save, key, _Unsaved(key, lookup.policy.tool, entry, secrets))
+    def fill(self, lookup: Lookup, entry: Entry, draft: Draft) -> None:
+        if self.fresh(entry) and self._hold(lookup, entry) and lookup.policy.persist and not draft.shape_only:
+            own = secrets_in(self._recorder.scanner, lookup.args, draft.definition.secrets if draft.definition else ())
+            unsaved = _Unsaved(
+                self._db.hash(lookup.digest), lookup.policy.tool, entry, own, draft.identity.conversation
+            )
+            self._writer.defer(self._save, unsaved.key, unsaved)
 
     def refresh(self, lookup: Lookup) -> None:
         self._announce([next(lookup.topics())])
@@ -186,9 +190,10 @@ class Results:
 
     def _save(self, connection: Connection, unsaved: Sequence[_Unsaved]) -> None:
         rows = []
-        for key, tool, entry, secrets in sorted(unsaved, key=lambda item: item.key):
+        for key, tool, entry, own, conversation in sorted(unsaved, key=lambda item: item.key):
+            secrets = [*own, *self._recorder.secrets.known(conversation)]
             json = entry.kept.as_json() if entry.kept else None
-            if json and not holds_secret(json, self._scanner, secrets):
+            if json and not holds_secret(json, self._recorder.scanner, secrets):
                 fields = ("caller", "serial", "duration", "created_at", "expires_at")
                 rows.append(
                     (entry, {"key": key, "tool": tool, "value": json} | {name: getattr(entry, name) for name in fields})

@@ -37,7 +37,7 @@ def _spelled(value: Any, depth: int, budget: list[int]) -> str:
             return f"{_class_name(kind)}.{value.name}={_spelled(value.value, depth + 1, budget)}"
         if isinstance(value, PurePath):
             return repr(value)
-        return _class_name(kind) + _spelled(_fields(value), depth + 1, budget)
+        return _class_name(kind) + _spelled(exact_fields(value), depth + 1, budget)
     budget[0] -= len(value)
     if budget[0] < 0 or depth > MAX_DEPTH:
         raise UnkeyableError
@@ -50,7 +50,7 @@ def _spelled(value: Any, depth: int, budget: list[int]) -> str:
     return f"{kind.__name__}({','.join(parts if kind in (list, tuple) else sorted(parts))})"
 
 
-def _fields(value: Any) -> Mapping[str, Any]:
+def exact_fields(value: Any) -> Mapping[str, Any]:
     if hasattr(type(value), "model_fields"):
         # To a tool that reads only the fields that were set, a null is not the same as an omission.
         fields = {name: item for name, item in value if item is not None or name in value.model_fields_set}

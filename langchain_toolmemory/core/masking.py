@@ -13,7 +13,6 @@ SHORTEST_DISTINCTIVE = 6
 """A shorter secret turns up by chance too often to be masked outside its own call."""
 
 _SHORTEST_ECHO = 4
-_MAX_SECRETS = 50
 _SCHEME = re.compile(r"(?i)^(bearer|basic|token) +")
 
 
@@ -25,7 +24,7 @@ class Masker:
         self._found = {text: scanner.find(text) for text in map(storable, set(previewer.texts))} if scanner else {}
         by_form = (text[start:end] for text, matches in self._found.items() for start, end, _ in matches)
         distinctive = (text for text in by_form if len(text) >= SHORTEST_DISTINCTIVE and not text.isalpha())
-        self.secrets = set(_spellings([*previewer.secrets, *distinctive][:_MAX_SECRETS]))
+        self.secrets = set(_spellings({*previewer.secrets, *distinctive}))
 
     def mask(self, preview: Any) -> Any:
         return map_leaves(preview, self.leaf)
@@ -50,8 +49,8 @@ def masked_text(scanner: Scanner, text: str, limit: int = MAX_CHARACTERS, *, siz
     return str(Masker(previewer, scanner).mask(preview))
 
 
-def secrets_in(scanner: Scanner, value: object) -> set[str]:
-    previewer = Previewer()
+def secrets_in(scanner: Scanner, value: object, declared: Collection[str]) -> set[str]:
+    previewer = Previewer(declared)
     previewer.preview(value)
     return _masker(previewer, scanner).secrets
 

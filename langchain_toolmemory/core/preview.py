@@ -85,7 +85,7 @@ class Previewer:
         if isinstance(value, (list, tuple, set, frozenset)):
             return self._items(value, depth)
         if hasattr(kind, "get_secret_value"):
-            return self._leave_out(value.get_secret_value(), 0)
+            return self._leave_out(value, 0)
         return self._copy(_simplified(value), depth + 1) if depth < MAX_DEPTH else CUT
 
     def _long_number(self, value: int) -> int | str:
@@ -123,7 +123,8 @@ class Previewer:
             copy.append(f"{CUT}[{len(value) - len(copy):,} more]")
         return copy
 
-    def _leave_out(self, secret: object, depth: int) -> str:
+    def _leave_out(self, secret: Any, depth: int) -> str:
+        secret = secret.get_secret_value() if hasattr(secret, "get_secret_value") else secret
         if isinstance(secret, str | int):
             self.secrets += (str(secret)[:_LOOKAHEAD],)
             return MASK

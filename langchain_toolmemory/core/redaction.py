@@ -58,7 +58,7 @@ def is_secret_name(name: str) -> bool:
 def announces_secret(item: str, *, in_pair: bool) -> bool:
     """Whether the next item of a list is a secret: the value of a command's option, or of a header."""
     if item.startswith("--"):
-        return "=" not in item and is_secret_name(item)
+        return "=" not in item and not item.startswith("--no-") and is_secret_name(item)
     return in_pair and bool(_is_secret_header(item))
 
 
@@ -73,7 +73,7 @@ def _is_card(text: str) -> bool:
 _NAME = (
     r"\b(?P<name>[\w-]*(?:token|pass(?:word|wd|phrase|code)[s\d]?|secrets?|credentials?|authorization|cookies?|mnemonic"
     r"|card[_-]?number|(?:password|secret)_\w+|(?:access|refresh|auth|api)[_-]?tokens"
-    r"|(?:api|access|private|secret|signing|encryption|license|subscription|account|master)[ _-]?keys?)"
+    r"|(?:api|access|private|secret|signing|encryption|license|subscription|account|master)[_-]?keys?)"
     r"|(?:[\w-]*[_-])?(?:pwd|pass|jwt|otp|pin|cv[vc]|ssn|auth|bearer))"
 )
 _HEADER = r"(?:(?:proxy-)?authorization|(?:set-)?cookie|[\w-]*-(?:key|token|secret))"
@@ -87,7 +87,8 @@ _VENDOR_KEYS = (
 SECRETS = (
     Pattern("secret", _VENDOR_KEYS),
     Pattern("secret", r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$)"),
-    Pattern("secret", r"://[^\s/:@\"']*:([^\s/\"']+|\d*[^\d\s/\"'][^\s\"'@]*)@"),
+    Pattern("secret", r"://[^\s/:@\"']*:([^\s/\"']+)@"),
+    Pattern("secret", r"://[\w.-]*:(\d*[^\d\s/\"'][^\s\"'@]*[^\s\"'@/])@"),  # with a slash, but not a port and a path
     Pattern("secret", r"hooks\.slack\.com/services/([\w/]+)"),
     Pattern("secret", r"(?i)[?&](?:key|sig|signature|x-amz-signature|auth|jwt)=([^\s&\"'\\]{12,})"),
     Pattern("secret", r"(?i)\bbearer +([\w.~+/=-]{8,})", lambda text: not text.isalpha() or len(text) > 19),
@@ -96,9 +97,7 @@ SECRETS = (
         "secret",
         rf"(?i){_NAME}(?:\\?[\"']|\*\*)?[ \t]*[:=](?:\*\* )?[ \t]*(?:\"((?:[^\"\\]|\\.)+)|\\\"([^\"\\]+)|'([^']+)"
         r"|(\{(?:[^{}]|\{[^{}]*\})+\}?|\[[^\]]+\]?)"
-        # Unquoted, it runs on past a separator unless another `name=` follows.
-        r"|((?:(?:basic|bearer|token) +)?[^\s\"'\\,;&{\[(<][^\s\"'\\,;&})]+(?:[,;&][^\s\"'\\,;&})=]+)*)"
-        r"(?:[\s\"'\\,;&})]|$))",
+        r"|((?:(?:basic|bearer|token) +)?[^\s\"'\\,;&{\[(<][^\s\"'\\,;&})]{2,}))",
         lambda text: text.lower().rstrip(".") not in {MASK, "null", "none", "true", "false", "field"},
     ),
     Pattern(
@@ -111,7 +110,12 @@ SECRETS = (
     Pattern("secret", rf"(?i)[\[(][\"']{_HEADER}[\"'], ?[\"']([^\"']+)"),
     Pattern("secret", rf"(?i)[\"']--{_NAME}[\"'], ?[\"']([^\"']+)"),
     Pattern("secret", rf"(?i)<{_NAME}>([^<]+)</"),
-    Pattern("secret", r"(?i)\b(?:with|encrypted|login) password '([^']+)|\bidentified by '([^']+)"),
+    Pattern("secret", r"(?i)\b(?:create|alter|grant)\b.*?\b(?:password|identified by) '([^']+)"),
+    # A password runs on past a separator, unless another name follows.
+    Pattern(
+        "secret", r"(?i)(?:password|passwd|pwd|secret)=([^\s\"'\\,;&]*(?:[,;&][^\s\"'\\,;&=:]+)+)(?:[\s\"'\\,;&]|$)"
+    ),
+    Pattern("secret", r"(?i)\b(?:api|access|secret) key\**:\** *([\w.+/=-]{8,})", lambda text: not text.isalpha()),
     Pattern("secret", rf"(?i)(?:^|\s)--{_NAME} +[\"']?([^\s\"'-][^\s\"']{{2,}})"),
     Pattern("secret", r"\bcurl\b.*?\s(?:-u|--user) +[\"']?[^\s:]+:([^\s\"']+)"),
     # Pydantic shortens the input that it echoes, leaving pieces of secrets that no pattern knows.

@@ -21,9 +21,8 @@ def identify(
 ) -> Identity:
     """`enclosing` is the config of the run that makes the call."""
     configurable = own = config.get("configurable") or _NOTHING
-    if enclosing and RUNTIME not in own and (inherited := enclosing.get("configurable")):
-        # A call's own `configurable` replaces its run's, and with it the user.
-        config = {**config, "configurable": (configurable := {**inherited, **own})}
+    if enclosing and RUNTIME not in own:
+        config = {**config, "configurable": (configurable := _inheriting(own, config, enclosing))}
     runtime, name, thread_id = configurable.get(RUNTIME), configurable.get("user_id"), configurable.get("thread_id")
     try:
         if runtime is not None:
@@ -60,6 +59,14 @@ def is_hosts_own(key: object) -> bool:
     """Of a key in a config or its metadata: whether it is neither an identity nor the framework's."""
     framework = ("langgraph_", "checkpoint_", "ls_", "lc_", "_")
     return key not in ("thread_id", "user_id") and not str(key).startswith(framework)
+
+
+def _inheriting(own: Mapping[str, Any], config: Mapping[str, Any], enclosing: Mapping[str, Any]) -> dict[str, Any]:
+    """A call's own `configurable` replaces its run's. It keeps the run's user, unless it names another."""
+    inherited = enclosing.get("configurable") or _NOTHING
+    named, before = ((one.get("metadata") or _NOTHING).get("user_id") for one in (config, enclosing))
+    renamed = RUNTIME not in inherited and is_given(named) and named != before
+    return {**inherited, **own} | ({"user_id": named} if renamed and own.get("user_id") is None else {})
 
 
 def _user_in_graph(configurable: Mapping[str, Any], runtime: Any, *, overridden: bool) -> object:

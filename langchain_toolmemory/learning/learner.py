@@ -6,13 +6,15 @@ exactly once, in whatever order workers commit.
 
 import time
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from langchain_toolmemory.core.clock import to_datetime
 from langchain_toolmemory.core.definition import Definition
-from langchain_toolmemory.core.records import CallRecord, ToolKey
+from langchain_toolmemory.core.masking import without_echoes
+from langchain_toolmemory.core.records import CallRecord, ToolKey, map_contents
 from langchain_toolmemory.learning.dossiers import Dossier, Dossiers
 from langchain_toolmemory.learning.evidence import Evidence, Worked, note_call, note_success, values_of
 from langchain_toolmemory.learning.failures import category_of
@@ -27,7 +29,7 @@ from langchain_toolmemory.learning.guideline import (
     recent_outcomes,
     rule_lines,
 )
-from langchain_toolmemory.learning.inference import infer_rules, is_parameter
+from langchain_toolmemory.learning.inference import infer_rules
 from langchain_toolmemory.learning.outages import CODES, FORGOTTEN_AFTER, SUCCESS
 from langchain_toolmemory.learning.rules import Rule
 from langchain_toolmemory.learning.suspicion import note_failure, note_retry, suspects_without
@@ -51,13 +53,17 @@ class Learner:
         by_tool: dict[tuple[str, str], list[Entry]] = {}
         for entry in entries:
             by_tool.setdefault((entry.call.tool, entry.call.origin), []).append(entry)
-        with self.dossiers.editing(connection, [ToolKey(*key) for key in by_tool]) as dossiers:
-            for key, dossier in dossiers.items():
-                dossier.totals.add(entry.call for entry in by_tool[key])
-                if self._fold(dossier, by_tool[key]):
+        echoing = self._log.echoing(connection, entries)
+        keys = {ToolKey(*key) for key in by_tool} | {call.key for call, _ in echoing}
+        with self.dossiers.editing(connection, keys) as dossiers:
+            for key, own in by_tool.items():
+                dossier = dossiers[ToolKey(*key)]
+                dossier.totals.add(entry.call for entry in own)
+                if self._fold(dossier, own):
                     self._reconsider(dossier)
                 if publish:
                     self.review(dossier)
+            self._mask(connection, dossiers, echoing)
         return any(dossier.published or dossier.rules_changed for dossier in dossiers.values())
 
     def rescore(self, connection: Connection, scored: Sequence[CallRecord]) -> None:
@@ -85,8 +91,9 @@ class Learner:
         )
         self._fold(dossier, [Entry(call) for call in calls if call.schema in (None, new.schema)])
         if dossier.pruned.successes and not new.successes:
+            named = (path for path in old.worked if old.declares(path) or path in new.suspects)
             new.successes, new.last_at = old.successes, max(new.last_at, old.last_at)
-            new.worked = {path: Worked(old.worked[path].traits) for path in old.worked if is_parameter(old, path)}
+            new.worked = {path: Worked(old.worked[path].traits) for path in named}
         self._reconsider(dossier)
         supported, struck = {line.text: line for line in rule_lines(dossier.rules, trusting=True)}, 0
         for version in self.dossiers.history(connection, dossier.key):
@@ -124,6 +131,22 @@ class Learner:
 
     def caller_hash(self, caller: str) -> str:
         return self._db.hash(caller, 6)
+
+    def _mask(
+        self, connection: Connection, dossiers: dict[ToolKey, Dossier], echoing: Sequence[tuple[CallRecord, list[str]]]
+    ) -> None:
+        tainted = set()
+        for call, secrets in echoing:
+            # Read again under the tool's lock, since a score may have come in between.
+            current = self._log.fetch(connection, self._log.matching(id=call.id))
+            self._log.rewrite(
+                connection, [map_contents(one, partial(without_echoes, secrets=secrets)) for one in current]
+            )
+            if any(secret in kind for kind in dossiers[call.key].evidence.kinds for secret in secrets):
+                tainted.add(call.key)
+        for key in tainted:
+            self.unlearn(connection, dossiers[key], ())
+            self.dossiers.recall_editions(connection)
 
     def _fold(self, dossier: Dossier, entries: Iterable[Entry]) -> bool:
         evidence, news, last = dossier.evidence, False, None

@@ -103,8 +103,7 @@ def suspects_without(evidence: Evidence, callers: Collection[str]) -> dict[str, 
     for path, suspects in evidence.suspects.items():
         for trait, suspect in suspects.items():
             if others := [witness for witness in suspect.witnesses if witness.caller not in callers]:
-                kind = suspect.kind if others == suspect.witnesses else ""
-                left.setdefault(path, {})[trait] = Suspect(len(others), suspect.last_at, kind, others)
+                left.setdefault(path, {})[trait] = Suspect(len(others), suspect.last_at, witnesses=others)
     return left
 
 

@@ -1,9 +1,9 @@
 """The call log: one row a call."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from datetime import datetime
-from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -16,8 +16,7 @@ from langchain_toolmemory.core.definition import Definition
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.hashing import keyed
 from langchain_toolmemory.core.identity import Caller, CallerName, caller_named, label
-from langchain_toolmemory.core.masking import without_echoes
-from langchain_toolmemory.core.records import STATUSES, CallRecord, Retry, ToolKey, map_contents, name_of
+from langchain_toolmemory.core.records import STATUSES, CallRecord, Retry, ToolKey, name_of
 from langchain_toolmemory.core.redaction import storable
 from langchain_toolmemory.core.trail import Conversation
 from langchain_toolmemory.store.database import Database
@@ -103,11 +102,10 @@ class Log:
             db.mine(erasures), erasures.c.erased_at >= bindparam("since")
         )
         latest = self.matching(calls.c.caller == bindparam("caller")).order_by(calls.c.started_at.desc())
-        self._latest_of_caller = latest.limit(_MASKED_BACK)
+        self._latest_of_caller = latest.limit(bindparam("most"))
         self._latest_in_thread = self._latest_of_caller.where(calls.c.thread_id == bindparam("thread_id"))
 
     def append(self, connection: Connection, entries: Sequence[Entry], *, judge: bool = True) -> None:
-        self._mask_earlier(connection, entries)
         key, workspace, rows = self._db.open(), self._db.workspace, []
         for entry in entries:
             call = entry.call
@@ -121,17 +119,21 @@ class Log:
             rows.append((*identity, call.status, call.cached, call.started_at.timestamp(), unjudged, *_texts(call)))
         self._db.backend.append(connection, calls.name, _COLUMNS, rows)
 
-    def _mask_earlier(self, connection: Connection, entries: Sequence[Entry]) -> None:
+    def echoing(self, connection: Connection, appended: Sequence[Entry]) -> list[tuple[CallRecord, list[str]]]:
+        """Earlier calls that hold a secret which these have given away, each with those secrets."""
         revealed: dict[Conversation, tuple[CallRecord, list[str]]] = {}
-        for entry in entries:
+        for entry in appended:
             if entry.revealed:
                 revealed.setdefault(entry.call.conversation, (entry.call, []))[1].extend(entry.revealed)
+        found, new = [], Counter(entry.call.caller for entry in appended) if revealed else Counter()
         for call, secrets in revealed.values():
             query = self._latest_in_thread if call.thread_id else self._latest_of_caller
-            rows = connection.execute(query, {"caller": str(call.caller), "thread_id": call.thread_id})
+            which = {"caller": str(call.caller), "thread_id": call.thread_id, "most": new[call.caller] + _MASKED_BACK}
             stored = [_encode(secret).decode()[1:-1] for secret in secrets]
-            echoing = [record_of(row) for row in rows if any(text in row.content + row.details for text in stored)]
-            self.rewrite(connection, [map_contents(old, partial(without_echoes, secrets=secrets)) for old in echoing])
+            for row in connection.execute(query, which):
+                if any(text in row.content or text in row.details for text in stored):
+                    found.append((record_of(row), secrets))
+        return found
 
     def rewrite(self, connection: Connection, changed: Sequence[CallRecord]) -> None:
         """Stores a score, or the removal of a text. Such a call no longer waits for the judge."""

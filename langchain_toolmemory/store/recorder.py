@@ -74,7 +74,7 @@ class Recorder:
         self.requests: LRUCache[Identity, str] = LRUCache(MAX_CONVERSATIONS)
         """What each conversation's user last asked, for the calls that follow."""
         self._shape_only, self._failed = shape_only, failed
-        self._secrets = Secrets(scanner)
+        self.secrets = Secrets(scanner)
         self._withheld: LRUCache[tuple[str | None, bytes], bool] = LRUCache(1000)
 
     def outcome(self, tool: str, output: object) -> Outcome:
@@ -126,7 +126,7 @@ class Recorder:
         """Pass them in the order in which the calls ended. A draft that has been built keeps its entry."""
         fresh = [(draft, draft.previewer or Previewer()) for draft in drafts if draft.entry is None]
         built = [_unmasked(draft, previewer) for draft, previewer in fresh]
-        self._secrets.mask(built, [previewer for _, previewer in fresh])
+        self.secrets.mask(built, [previewer for _, previewer in fresh])
         for (draft, _), entry in zip(fresh, built, strict=True):
             call = entry.call
             if draft.shape_only:
@@ -142,7 +142,7 @@ class Recorder:
     def drop_copies(self) -> None:
         self.trails.clear()
         self.requests.clear()
-        self._secrets.clear()
+        self.secrets.clear()
 
 
 def _held(draft: Draft, value: Any, *, ordered: bool = False) -> Any:

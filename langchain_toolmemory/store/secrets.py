@@ -32,10 +32,13 @@ class Secrets:
         known = self._note([(entries[at], masker) for at, masker in maskers.items()])
         for at, entry in enumerate(entries if maskers or self._known else ()):
             conversation = entry.call.conversation
-            if (secrets := known.get(conversation) or self._known.get(conversation, [])) or at in maskers:
+            if (secrets := known.get(conversation) or self.known(conversation)) or at in maskers:
                 masker = maskers.get(at) or Masker(previewers[at], None)
                 masker.secrets.update(secrets)
                 entry.call = map_contents(entry.call, masker.leaf)
+
+    def known(self, conversation: Conversation) -> list[str]:
+        return self._known.get(conversation, [])
 
     def clear(self) -> None:
         self._known.clear()
@@ -58,7 +61,7 @@ class Secrets:
         known: dict[Conversation, list[str]] = {}
         for entry, masker in found:
             conversation = entry.call.conversation
-            before = known.get(conversation) or self._known.get(conversation, [])
+            before = known.get(conversation) or self.known(conversation)
             new = [secret for secret in masker.secrets if len(secret) >= SHORTEST_DISTINCTIVE and secret not in before]
             if new and entry.call.caller:
                 entry.revealed, before = new, [*before, *new][-_KEPT_EACH:]

@@ -25,26 +25,18 @@ def cached(memory, function, **options):
     return with_memory(made, memory=memory, deterministic=True, **options)
 
 
-class Regional(BaseTool):
-    name: str = "regional"
+class Echo(BaseTool):
+    name: str = "echo"
     description: str = "Look up."
-    region: str = "eu"
 
     def _run(self, config=None):
-        return f"{self.region} {config}"
+        return config
 
 
 def test_a_plain_argument_may_be_called_config(memory):
-    lookup = with_memory(Regional(), memory=memory, deterministic=True)
-    assert [lookup.invoke({"config": value}, ANA) for value in "aba"] == ["eu a", "eu b", "eu a"]
-    assert memory.stats("regional").cache_hits == 1
-
-
-def test_changing_a_tools_field_starts_afresh(memory):
-    lookup = with_memory(Regional(), memory=memory, deterministic=True)
-    for region in ("eu", "us", "asia"):
-        lookup.region = region
-        assert lookup.invoke({"config": "a"}, ANA) == f"{region} a"
+    lookup = with_memory(Echo(), memory=memory, deterministic=True)
+    assert [lookup.invoke({"config": value}, ANA) for value in "aba"] == ["a", "b", "a"]
+    assert memory.stats("echo").cache_hits == 1
 
 
 def test_a_tool_that_reads_its_runs_settings_is_keyed_by_them(memory):
@@ -155,4 +147,11 @@ def test_what_masking_would_change_is_never_persisted(memory, url, code, result)
         return result
 
     assert cached(memory, read, persist=True, origin="vault").invoke({"code": code}, ANA) == result
+    assert memory.flush() and "Zq1x9Lm2" not in everything_stored(url)
+
+
+def test_a_result_that_echoes_an_earlier_secret_of_the_thread_is_never_persisted(memory, url):
+    memory.record("login", {"password": "Zq1x9Lm2"}, caller="ana", thread_id="t")
+    memory.flush()
+    cached(memory, lambda: "It has Zq1x9Lm2.", persist=True, origin="vault").invoke({}, as_user("ana", "t"))
     assert memory.flush() and "Zq1x9Lm2" not in everything_stored(url)

@@ -107,3 +107,10 @@ def test_a_call_with_settings_of_its_own_keeps_its_graphs_user(memory):
     graph.invoke({"messages": []}, config)
     kept, divided, lost = (record.caller for record in memory.calls())
     assert (kept, divided) == ("ana", caller_named(("ana", "ben"))) and lost.startswith("<run>")
+
+
+def test_outside_a_graph_a_call_can_name_another_user_than_its_run(memory):
+    recorded = with_memory(ping, memory=memory)
+    own = [{"configurable": {"thread_id": "t"}, "metadata": metadata} for metadata in ({"user_id": "ana"}, {})]
+    RunnableLambda(lambda _: [recorded.invoke({}, one) for one in own]).invoke(0, {"configurable": {"user_id": "ops"}})
+    assert [record.caller for record in memory.calls()] == ["ana", "ops"]

@@ -11,7 +11,7 @@ from pydantic import SecretStr
 from langchain_toolmemory import ToolMemoryError, with_memory
 from langchain_toolmemory.core.masking import masked_preview
 from langchain_toolmemory.core.redaction import SECRETS, Scanner
-from tests.support import TOKEN, everything_stored
+from tests.support import TOKEN, everything_stored, record_many
 
 SCANNER = Scanner(SECRETS)
 ANY_JSON = st.recursive(
@@ -49,6 +49,12 @@ def test_secrets_are_masked(value, secret):
         {"max_tokens": 256, "next_page_token": "abc123", "token_count": 3},
         {"id": "123e4567-e89b-12d3-a456-426614174000", "commit": "a94a8fe5ccb19ba61c4c0873d391e987982fbbd3"},
         {"at": 1767225600000, "when": "2027-01-02T10:00:00Z", "order": "4111111111111112"},
+        [
+            "Each is identified by 'order_id'.",
+            "http://localhost:$PORT/npm/@types/node",
+            "Missing API key: please set it",
+        ],
+        ["psql", "--no-password", "shop"],
     ],
 )
 def test_ids_times_and_limits_survive(value):
@@ -177,6 +183,10 @@ def test_a_thread_with_many_secrets_still_masks_each_echo(memory):
         ["mysql", "--password", "Zq1x9Lm2", "shop"],
         '["mysql", "--password", "Zq1x9Lm2"]',
         {"password2": "Zq1x9Lm2"},
+        "{pageToken:abc123,apiKey:Zq1x9Lm2}",
+        "pwd=abc123;secret = Zq1x9Lm2",
+        {"password": SecretStr("Zq1x9Lm2"), "note": "Zq1x9Lm2"},
+        [*({"password": f"other {number}"} for number in range(60)), {"pin": "Zq1x9Lm2"}, "Zq1x9Lm2"],
     ],
 )
 def test_a_named_secret_is_masked_in_any_common_notation(value):
@@ -203,3 +213,11 @@ def test_a_users_pattern_keeps_its_anchors_and_flags(open_memory, pattern):
     memory, secret = open_memory(secret_patterns=[pattern]), "acme-77" if isinstance(pattern, str) else "acme\n77"
     memory.record("t", {"before": "a", "value": secret, "after": "b"})
     assert memory.calls()[0].args["value"] == "[masked]"
+
+
+def test_a_secret_given_away_later_leaves_what_was_learned_too(open_memory):
+    memory = open_memory(sharing="everything")
+    record_many(memory, "t", 10, error="ValueError: rejected correcthorse here", caller="ana", thread_id="t")
+    assert "correcthorse" in memory.guideline("t").text
+    memory.record("login", {"password": "correcthorse"}, caller="ana", thread_id="t")
+    assert "correcthorse" not in repr(memory.guidelines.history("t"))
