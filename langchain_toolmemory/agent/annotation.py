@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from cachebox import LRUCache
 from langchain_core.tools import BaseTool
 
-from langchain_toolmemory.agent.profile import Profile, metadata_with, profile_of, recast, schema_of
+from langchain_toolmemory.agent.profile import Profile, metadata_with, profile_of, recast, schema_of, states_of
 from langchain_toolmemory.core.definition import schema_nodes
 from langchain_toolmemory.learning.guideline import Guideline, Line
 from langchain_toolmemory.learning.shelf import Edition
@@ -18,11 +19,29 @@ MAX_DESCRIPTION = 1024
 _COPIES_KEPT = 4
 
 
-def annotated(tools: Iterable[T], edition: Edition, limit: int) -> list[T]:
+class _Prepared(NamedTuple):
+    tools: list[Any]
+    """Held, so that their ids stay theirs."""
+    edition: Edition
+    real: list[BaseTool]
+    states: list[object]
+    shown: list[Any]
+
+
+_prepared: LRUCache[object, _Prepared] = LRUCache(32)
+
+
+def annotated(tools: list[T], edition: Edition, limit: int) -> list[T]:
     """Providers' own tool dictionaries, and tools with nothing to say, pass through."""
     if not edition:
         return list(tools)
-    return [_annotated(tool, edition, limit) if isinstance(tool, BaseTool) else tool for tool in tools]  # type: ignore[misc]
+    # An agent offers the same tools at every call. Checking that takes no Python code for each tool.
+    last = _prepared.get(key := (id(edition), limit, *map(id, tools)))
+    if last is None or last.states != states_of(last.real):
+        real: list[BaseTool] = [tool for tool in tools if isinstance(tool, BaseTool)]
+        shown = [_annotated(tool, edition, limit) if isinstance(tool, BaseTool) else tool for tool in tools]
+        last = _prepared[key] = _Prepared(tools, edition, real, states_of(real), shown)
+    return list(last.shown)
 
 
 def _annotated(tool: BaseTool, edition: Edition, limit: int) -> BaseTool:

@@ -1,7 +1,7 @@
 """What a LangChain tool says about itself: who it is in the log, its parameters, and our options on it."""
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from operator import itemgetter
@@ -51,6 +51,11 @@ def profile_of(tool: BaseTool) -> Profile:
     if profile is None or profile.made_from != _changeable(tool.__dict__):
         profile = _profiles[id(tool)] = Profile(tool)
     return profile
+
+
+def states_of(tools: Iterable[BaseTool]) -> list[object]:
+    """Equal for as long as their profiles hold."""
+    return list(map(_changeable, map(vars, tools)))
 
 
 def options_of(tool: BaseTool) -> Mapping[str, Any]:

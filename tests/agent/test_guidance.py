@@ -218,3 +218,11 @@ def test_a_worker_that_has_been_idle_shows_a_thread_what_it_saw_elsewhere(open_m
     record_many(busy, "search", 20)
     first = Agent(busy, [search]).shown(thread="t")
     assert busy.flush() and Agent(idle, [search]).shown(thread="t") == first
+
+
+def test_a_tool_that_is_changed_between_calls_is_shown_as_it_now_is(memory):
+    learn_dates(memory)
+    own = book.model_copy()
+    assert annotate_tools([own], memory)[0] is annotate_tools([own], memory)[0]
+    own.description = "Reserve a day."
+    assert annotate_tools([own], memory)[0].description.startswith("Reserve a day.\n\nWrite `date`")
