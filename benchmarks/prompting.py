@@ -162,22 +162,30 @@ def _turns(memory: ToolMemory, engine: str) -> Iterator[Row]:
         )
 
     async def lag(agent: Any) -> float:
-        crowd, lags = asyncio.gather(*(agent.ainvoke(*newcomer()) for _ in range(200))), []
+        crowd, waits = asyncio.gather(*(agent.ainvoke(*newcomer()) for _ in range(200))), []
         while not crowd.done():
             started = time.perf_counter()
             await asyncio.sleep(0.001)
             # One sample for each millisecond that was due, or a quiet spell would outweigh a long stall.
             late = time.perf_counter() - started - 0.001
-            lags += [late - 0.001 * missed for missed in range(int(late / 0.001) + 1)]
-        return statistics.quantiles(lags, n=100, method="inclusive")[98]
+            waits += [late - 0.001 * missed for missed in range(int(late / 0.001) + 1)]
+        return statistics.quantiles(waits, n=100, method="inclusive")[98]
 
-    rounds = [{who: (asyncio.run(lag(agent)), memory.flush())[0] for who, agent in agents.items()} for _ in range(9)]
-    plain, empty, ours = (statistics.median(one[who] for one in rounds) for who in agents)
+    lags: dict[str, list[float]] = {who: [] for who in agents}
+    # Through `interleaved`, so that no contender is handed a full garbage collection by the one before it.
+    interleaved(
+        {
+            who: repeat(1, lambda _, who=who: lags[who].append(asyncio.run(lag(agents[who]))), memory.flush)
+            for who in agents
+        },
+        rounds=15,
+    )
+    plain, empty, ours = map(statistics.median, lags.values())
     yield at_most(
         f"p99 lag of the event loop under 200 agents, {engine}",
         ours / plain,
         1.2,
-        note=f"an empty middleware: {empty / plain:.3g}x",
+        note=f"{1000 * ours:.0f} ms; an empty middleware: {empty / plain:.3g}x",
     )
 
 
