@@ -30,6 +30,8 @@ class _Watcher(BaseCallbackHandler):
 
     def __init__(self) -> None:
         self.watched: WeakSet[Parts] = WeakSet()
+        self.kept: dict[tuple[str, ...], Parts] = {}
+        """One memory for each database and writer, since a process that only writes may hold on to none."""
         self.names: set[str] = set()
         self.unbound: set[str] = set()
         """Writers declared with `memory=None`: they concern whichever memory the writing run has."""
@@ -89,3 +91,4 @@ def watch_writers(names: Collection[str], memory: ToolMemory | None) -> None:
 def watch_for(parts: Parts, names: Collection[str]) -> None:
     parts.results.writers.update(names)
     _watcher().watched.add(parts)
+    _watcher().kept.update({(str(parts.db.backend), parts.db.workspace, name): parts for name in names})

@@ -32,6 +32,7 @@ def update_contact() -> str:
         raise RuntimeError
 
 with_memory(get_contact, memory=ToolMemory(sys.argv[1]), deterministic=True, invalidated_by=["update_contact"])
+import gc; gc.collect()
 try:
     update_contact.invoke({})
 finally:
