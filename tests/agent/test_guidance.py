@@ -1,6 +1,7 @@
 import json
 import threading
 import time
+from unittest import mock
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -104,7 +105,8 @@ def test_the_steady_state_makes_no_query(memory):
         queries.append(threading.get_ident() == here or threading.current_thread().name == "toolmemory-query")
 
     event.listen(Engine, "before_cursor_execute", count)
-    agent.turn(call("search", query="x"), thread="t")
+    with mock.patch.object(memory.parts.db, "glance", count):  # it goes past SQLAlchemy
+        agent.turn(call("search", query="x"), thread="t")
     event.remove(Engine, "before_cursor_execute", count)
     assert not any(queries)
 
