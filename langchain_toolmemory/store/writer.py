@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -172,6 +173,9 @@ class Writer:
                 batch = list(islice(self._queue, BATCH))
                 chores, deferred = dict(self._chores), self._deferred
                 self._hurry = len(self._queue) > BATCH
+            if chores:  # a cached result must not be saved before the secrets in the calls before it are known
+                with suppress(Exception):  # `_write` finds the record at fault
+                    self._recorder.entries(batch)
             try:
                 self._do_chores(chores, deferred)
                 self._write(batch)

@@ -150,8 +150,11 @@ def test_what_masking_would_change_is_never_persisted(memory, url, code, result)
     assert memory.flush() and "Zq1x9Lm2" not in everything_stored(url)
 
 
-def test_a_result_that_echoes_an_earlier_secret_of_the_thread_is_never_persisted(memory, url):
+@pytest.mark.parametrize("already_written", [False, True])
+def test_a_result_that_echoes_an_earlier_secret_of_the_thread_is_never_persisted(memory, url, already_written):
+    read = cached(memory, lambda: "It has Zq1x9Lm2.", persist=True, origin="vault")
     memory.record("login", {"password": "Zq1x9Lm2"}, caller="ana", thread_id="t")
-    memory.flush()
-    cached(memory, lambda: "It has Zq1x9Lm2.", persist=True, origin="vault").invoke({}, as_user("ana", "t"))
+    if already_written:
+        memory.flush()
+    read.invoke({}, as_user("ana", "t"))
     assert memory.flush() and "Zq1x9Lm2" not in everything_stored(url)
