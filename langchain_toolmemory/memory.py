@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from langchain_toolmemory.core.clock import HOUR, Duration, seconds
+from langchain_toolmemory.core.clock import HOUR, Duration, Moment, seconds
 from langchain_toolmemory.core.errors import InputError, StoreUnavailableError
 from langchain_toolmemory.core.identity import CallerName, CallerOption, caller_named, label
 from langchain_toolmemory.core.outcome import FailurePredicate
@@ -135,8 +135,8 @@ class ToolMemory:
         caller: CallerName | None = None,
         status: Status | None = None,
         search: str | None = None,
-        since: datetime | float | None = None,
-        until: datetime | float | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
         limit: int = 20,
         before: str | None = None,
     ) -> list[CallRecord]:

@@ -1,5 +1,6 @@
 """The user's chat model, for judging, summarising and facts: within a daily cap, and out of agents' sight."""
 
+import re
 import time
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,7 +25,7 @@ class ModelError(ToolMemoryError):
 
 
 class UnusableAnswerError(ModelError):
-    """The model answered, but not in the form asked for."""
+    """The provider refused this prompt, or the answer was not in the form asked for. Other prompts may work."""
 
 
 class Model:
@@ -44,7 +45,7 @@ class Model:
         except Exception as error:
             future.cancel()
             # Only the class: providers quote the prompt in their errors.
-            failure = UnusableAnswerError if isinstance(error, ValueError) else ModelError
+            failure = UnusableAnswerError if _about_the_prompt(error) else ModelError
             raise failure(f"The model gave no usable answer: {type(error).__name__}.") from error
         if not isinstance(answer, shape):
             raise UnusableAnswerError("The model gave no usable answer.")
@@ -63,3 +64,12 @@ class Model:
             spent = advance(self._db, connection, f"tokens {time.time() // DAY:.0f}", tokens)
             if capped and spent > self._daily_tokens:
                 raise ModelError(f"Today's budget of {self._daily_tokens:,} tokens is spent; see daily_tokens=.")
+
+
+def _about_the_prompt(error: Exception) -> bool:
+    response = getattr(error, "response", None)
+    reply = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
+    statuses = (getattr(error, "status_code", None), getattr(error, "code", None), reply.get("HTTPStatusCode"))
+    if status := next((status for status in statuses if isinstance(status, int)), None):
+        return status in (400, 413, 422)
+    return isinstance(error, ValueError) or bool(re.search("Refusal|FinishReason|Filter", type(error).__name__))

@@ -9,11 +9,14 @@ from sqlalchemy import Connection
 
 from langchain_toolmemory.cache.flights import Flights
 from langchain_toolmemory.cache.results import Results
+from langchain_toolmemory.core.clock import MINUTE
 from langchain_toolmemory.core.errors import ToolMemoryError
 from langchain_toolmemory.core.identity import CallerOption, caller_named
 from langchain_toolmemory.core.outcome import FailurePredicate
 from langchain_toolmemory.core.records import ToolKey
-from langchain_toolmemory.core.redaction import Scanner, secret_patterns
+from langchain_toolmemory.core.redaction import Scanner
+from langchain_toolmemory.core.secret_formats import secret_patterns
+from langchain_toolmemory.core.tool_names import ToolNames
 from langchain_toolmemory.facts.api import Facts, Reranker
 from langchain_toolmemory.facts.finder import Finder
 from langchain_toolmemory.facts.keeper import Keeper
@@ -22,6 +25,7 @@ from langchain_toolmemory.facts.rows import Rows
 from langchain_toolmemory.facts.traces import Traces
 from langchain_toolmemory.learning.choice import Groups
 from langchain_toolmemory.learning.editor import Guidelines
+from langchain_toolmemory.learning.failures import UNKNOWN_TOOL
 from langchain_toolmemory.learning.learner import Learner
 from langchain_toolmemory.learning.reviewer import Reviewer
 from langchain_toolmemory.learning.rules import Audience
@@ -70,14 +74,17 @@ class Parts:
         self.model = None if model is None else Model(db, model, daily_tokens)
         self.embedder = None if embeddings is None else Embedder(db, embeddings)
 
-        self.recorder = Recorder(scanner, shape_only, failed or {})
+        hidden, quoted = ToolNames("shape_only", shape_only), ToolNames("quote_errors", quote_errors)
+        self.writer_names = ToolNames("invalidated_by")
+        self.declared_names = [self.writer_names, hidden, quoted, ToolNames("failed", failed or ())]
+        self.recorder = Recorder(scanner, hidden, failed or {})
         self.log = Log(db, judged=model is not None)
         self.writer = Writer(db, self.log, self.recorder, self._learn)
         self.results = Results(db, self.writer, self.recorder)
         self.flights = Flights()
 
-        self.learner = Learner(db, self.log, trusting=trusting, quote_errors=quote_errors)
-        self.shelf = Shelf(db, trusting=trusting, on_scrub=self._drop_copies)
+        self.learner = Learner(db, self.log, trusting=trusting, quote_errors=quoted)
+        self.shelf = Shelf(db, trusting=trusting, on_scrub=self.drop_copies)
         self.threads = Threads(db, self.log, self.writer, self.shelf, holdout)
         self.guidelines = Guidelines(db, self.writer, self.learner, self.shelf, scanner)
         self.reviewer = Reviewer(db, self.log, self.learner, self.model, scanner)
@@ -109,6 +116,7 @@ class Parts:
         self.chores = [
             Periodic("poll", POLL_EVERY, self.poll),
             Periodic("review", REVIEW_EVERY, self.reviewer.work_in_background),
+            Periodic("check of names", 10 * MINUTE, self.check_names),
         ]
 
     def start(self) -> None:
@@ -119,6 +127,8 @@ class Parts:
     def close(self) -> None:
         for chore in self.chores:
             chore.stop()
+        with suppress(ToolMemoryError):
+            self.check_names()
         self.results.drop(None)
         self.results.writers.clear()
         self.db.close()
@@ -127,7 +137,14 @@ class Parts:
         """Takes in what other workers have published or invalidated."""
         self.shelf.refresh()
         self.results.poll()
-        self.db.stay_ready()
+
+    def check_names(self) -> None:
+        """Warns of each name in an option that fits no tool in this process or in the store."""
+        if declared := [names for names in self.declared_names if names.patterns]:
+            known = [key.name for key in self.db.quickly(self.learner.dossiers.revisions)]
+            for names in declared:
+                names.note(known)
+                names.warn_of_unmatched()
 
     def audience(self, caller: str | None) -> Audience:
         known = caller is not None and self.db.opened
@@ -135,6 +152,11 @@ class Parts:
 
     def _learn(self, connection: Connection, entries: Sequence[Entry]) -> Callable[[], None]:
         new_edition = self.learner.learn(connection, entries)
+        for entry in entries:
+            if entry.revealed:
+                self.results.delete_revealed(connection, str(entry.call.caller), entry.revealed)
+        for names in self.declared_names:
+            names.note(entry.call.tool for entry in entries if entry.call.error != UNKNOWN_TOOL)
 
         def committed() -> None:
             self.start()
@@ -149,10 +171,12 @@ class Parts:
             with self.learner.dossiers.editing(connection, tools) as dossiers:
                 for dossier in dossiers.values():
                     self.learner.unlearn(connection, dossier, [caller])
-                self.learner.dossiers.recall_editions(connection)
+                self.learner.dossiers.note_rewritten(connection)
         self.results.erase(connection, [caller])
 
-    def _drop_copies(self) -> None:
+    def drop_copies(self) -> None:
+        self.recorder.drop_copies()
+        self.finder.drop_copies()
         self.threads.drop_notes()
         self.groups.drop_copies()
         if self.embedder:

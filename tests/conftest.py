@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from langchain_toolmemory import ToolMemory
 from langchain_toolmemory.agent import handler
+from langchain_toolmemory.core import errors
 from tests import postgres
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
@@ -26,17 +27,19 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch, caplog):
+def isolated(request, tmp_path, monkeypatch, caplog):
     """No test sees a real default memory. And LangChain swallows a handler's exceptions, so look for them."""
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith(("TOOLMEMORY_", "LANGSMITH_", "LANGCHAIN_"))]:
         monkeypatch.delenv(name)
+    errors._warned.clear()
     yield
     while handler._default:
         handler._default.pop().close()
     swallowed = [r.getMessage() for r in caplog.get_records("call") if r.levelno >= logging.WARNING]
-    assert not [
-        text for text in swallowed if text.startswith(("Error in ToolMemory", "Error in _Watcher", "Background"))
+    hidden = ("Error in ToolMemory", "Error in _Watcher", "Background", "Skipped")
+    assert "survives" in request.node.name or not [
+        text for text in swallowed if (text.startswith(hidden) and "It raised" in text) or text.startswith(hidden[:3])
     ]
 
 

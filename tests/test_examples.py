@@ -23,7 +23,7 @@ def blocks(page, language):
     ("name", "expected"),
     [
         ("quickstart", ["scripted", "get_timetable  cache hit", "Write `date` as DD.MM.YYYY."]),
-        ("handoff", ['["Wants code reviews kept short."]', "reviewer: A review"]),
+        ("handoff", [': Wants code reviews kept short."]', "reviewer: A review"]),
     ],
 )
 def test_the_examples_run(name, expected):

@@ -1,14 +1,23 @@
 """Copies of tools that carry their guidelines. Copies are reused, since LangChain memoises a schema per copy."""
 
-import copy
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from cachebox import LRUCache
 from langchain_core.tools import BaseTool
 
-from langchain_toolmemory.agent.profile import Profile, metadata_with, profile_of, recast, schema_of, states_of
-from langchain_toolmemory.core.definition import schema_nodes
+from langchain_toolmemory.agent.profile import (
+    Profile,
+    metadata_with,
+    options_of,
+    profile_of,
+    recast,
+    schema_of,
+    states_of,
+)
+from langchain_toolmemory.core.definition import schema_nodes, with_description
+from langchain_toolmemory.core.hashing import text_digest
 from langchain_toolmemory.learning.guideline import Guideline, Line
 from langchain_toolmemory.learning.shelf import Edition
 
@@ -60,21 +69,31 @@ def _copy(tool: BaseTool, profile: Profile, guideline: Guideline, limit: int) ->
     reshaped = profile.definition and guideline.schema not in (None, profile.definition.schema)
     lines = [line for line in guideline.lines if not (reshaped and line.kind in ("rule", "summary"))]
     addition = " ".join(_fitting(lines, limit - len(profile.description) - 2))
+    added = text_digest(repr((tool.name, limit, [line.text for line in lines]))).hex() if lines else ""
     made = tool.model_copy(
         update={
             "description": f"{profile.description}\n\n{addition}" if addition else profile.description,
-            "metadata": metadata_with(tool, origin=profile.key.origin, description=profile.description),
+            "metadata": metadata_with(tool, origin=profile.key.origin, description=profile.description, added=added),
         }
     )
-    schema = copy.deepcopy(schema_of(tool))
-    nodes = {path: node for path, node, _ in schema_nodes(schema)}
-    placed = [(line, node) for line in lines if (node := nodes.get(line.parameter.removesuffix("[]"))) is not None]
-    for line, node in placed:
-        if len(text := f"{node.get('description', '')} {line.text}".lstrip()) <= limit:
-            node["description"] = text
-    if placed or hasattr(tool, "plain_call_schema"):
+    schema = plain = schema_of(tool)
+    paths = {path for path, _, _ in schema_nodes(plain)}
+    for line in lines:
+        if (path := line.parameter.removesuffix("[]")) in paths:
+            schema = with_description(schema, path, partial(_extended, addition=line.text, limit=limit))
+    if schema is not plain or hasattr(tool, "plain_call_schema"):
         recast(made, _with_schema, _shown_schema={**schema, "description": made.description})
     return made
+
+
+def additions_in(tools: Iterable[Any]) -> list[str]:
+    """What we have added to each of these tools."""
+    return [added for tool in tools if isinstance(tool, BaseTool) and (added := options_of(tool).get("added"))]
+
+
+def _extended(description: str, addition: str, limit: int) -> str:
+    text = f"{description} {addition}".lstrip()
+    return text if len(text) <= limit else description
 
 
 def _fitting(lines: Iterable[Line], room: int) -> Iterator[str]:

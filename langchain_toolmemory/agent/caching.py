@@ -10,7 +10,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
 from langchain_toolmemory.agent.handler import Running, current_config, running
-from langchain_toolmemory.agent.inputs import REFRESH, Inputs, KeyFunction, functions_of
+from langchain_toolmemory.agent.inputs import REFRESH, Inputs, KeyFunction, functions_of, own_fields
 from langchain_toolmemory.agent.profile import profile_of
 from langchain_toolmemory.agent.writes import watch_for
 from langchain_toolmemory.cache.doubt import may_be_failure
@@ -18,14 +18,15 @@ from langchain_toolmemory.cache.flights import Flight, Landing
 from langchain_toolmemory.cache.lookup import EVERYONE, Lookup, Policy
 from langchain_toolmemory.cache.results import Entry
 from langchain_toolmemory.cache.values import keep
-from langchain_toolmemory.core.errors import logger
-from langchain_toolmemory.core.keys import digest
+from langchain_toolmemory.core.errors import ErrorBoundary, logger
+from langchain_toolmemory.core.keys import digest, state_of
 from langchain_toolmemory.core.run_config import identify
 from langchain_toolmemory.core.twins import on_event_loop
 from langchain_toolmemory.memory import ToolMemory
 
 Scope = Literal["caller", "thread", "global"]
 
+_BOUNDARY = ErrorBoundary("the cache")
 _LEADERS_FOLLOWED = 2  # after that many have failed, waiting in line would only add up their delays
 
 
@@ -44,6 +45,11 @@ class Caching:
 
     def begin(self, tool: BaseTool, positional: tuple[Any, ...], named: Mapping[str, Any]) -> "_Call | None":
         """None if this call has to go past the cache."""
+        with _BOUNDARY:
+            return self._begin(tool, positional, named)
+        return None
+
+    def _begin(self, tool: BaseTool, positional: tuple[Any, ...], named: Mapping[str, Any]) -> "_Call | None":
         config = current_config()
         runs = running.get(getattr(config.get("callbacks"), "parent_run_id", None), ())  # type: ignore[arg-type]
         run = next((run for run in runs if self._memory is None or run.parts is self._memory.parts), None)
@@ -66,7 +72,8 @@ class Caching:
         )
         arguments = self._inputs.arguments(positional, named)
         try:
-            key = digest(whose, arguments, self._inputs.declared(arguments, named, config))
+            fields = [state_of(value, code) for value in own_fields(tool).values()]
+            key = digest(whose, arguments, self._inputs.declared(arguments, named, config), *fields)
         except Exception as error:
             self._warn_once(f"an argument or key= cannot be keyed exactly ({type(error).__name__})")
             return None
@@ -144,10 +151,12 @@ class _Call:
             raise
 
     def _find(self) -> Entry | None:
-        if self._refresh:
-            self._results.refresh(self._lookup)
-            self._refresh = False
-        return self._results.find(self._lookup)
+        with _BOUNDARY:
+            if self._refresh:
+                self._results.refresh(self._lookup)
+                self._refresh = False
+            return self._results.find(self._lookup)
+        return None
 
     def _board(self, entry: Entry) -> Flight:
         flight = self._flights.join(self._lookup.key, self._lookup.policy.tool, entry, self._results.fresh)
@@ -160,11 +169,12 @@ class _Call:
         policy, draft, entry = self._lookup.policy, self._run.draft, flight.entry
         if policy.pair and not (type(result) is tuple and len(result) == 2):
             return result
-        outcome = self._run.parts.recorder.outcome(policy.tool, result[0] if policy.pair else result)
-        if outcome.status == "success" and (outcome.vouched_for or not may_be_failure(outcome.content)):
-            entry.duration, entry.kept = time.time() - entry.created_at, keep(result, pair=policy.pair)
-            self._results.fill(self._lookup, entry, draft)
-            self._land(flight, "kept" if entry.kept else "unkeepable")
+        with _BOUNDARY:
+            outcome = self._run.parts.recorder.outcome(policy.tool, result[0] if policy.pair else result)
+            if outcome.status == "success" and (outcome.vouched_for or not may_be_failure(outcome.content)):
+                entry.duration, entry.kept = time.time() - entry.created_at, keep(result, pair=policy.pair)
+                self._results.fill(self._lookup, entry, draft)
+                self._land(flight, "kept" if entry.kept else "unkeepable")
         return result
 
     def _land(self, flight: Flight, landing: Landing) -> None:
@@ -197,12 +207,6 @@ def with_cache(base: type[BaseTool]) -> type[BaseTool]:
                 call = _private(self)["_caching"].begin(self, args, kwargs)
                 execute = functools.partial(base._arun, self, *args, **kwargs)
                 return await (call.arun(execute) if call else execute())
-
-        def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Any:
-            copy = super().model_copy(update=update, deep=deep)
-            if not (update or {}).keys() <= BaseTool.model_fields.keys():  # its own fields may change its results
-                _private(copy)["_code"] = copy
-            return copy
 
     return Cached
 

@@ -1,5 +1,6 @@
 """What the middleware does about a mistake: repairs the call beforehand, or explains the failure afterwards."""
 
+import json
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -26,9 +27,14 @@ def repaired(parts: Parts, message: AIMessage, tools: Mapping[str, BaseTool], ca
     """The message itself changes, so that human approval, which reads it, sees what will really run."""
     calls, repairs = [], {}
     for call in message.tool_calls:
-        rules = parts.shelf.stock.rules.get(profile_of(tools[call["name"]]).key) if call["name"] in tools else None
-        if rules and call["id"] and (repair := repair_for(rules, call["args"], parts.audience(caller))):
-            repairs[call["id"]] = {"original": call["args"], "repaired": repair[0], "instructions": repair[1]}
+        profile = profile_of(tools[call["name"]]) if call["name"] in tools and call["id"] else None
+        rules = parts.shelf.stock.in_force(profile.key) if profile else []
+        if (
+            profile
+            and rules
+            and (repair := repair_for(rules, call["args"], profile.definition, parts.audience(caller)))
+        ):
+            repairs[str(call["id"])] = {"original": call["args"], "repaired": repair[0], "instructions": repair[1]}
             call = {**call, "args": repair[0]}
         calls.append(call)
     if not repairs:
@@ -41,9 +47,16 @@ def repaired(parts: Parts, message: AIMessage, tools: Mapping[str, BaseTool], ca
 
 
 def _repaired_block(block: Any, repairs: Mapping[str, Any]) -> Any:
-    if not isinstance(block, dict) or block.get("id") not in repairs:
+    """Providers replay a call from its content block, each in a form of its own."""
+    if not isinstance(block, dict) or not (repair := repairs.get(block.get("call_id") or block.get("id") or "")):
         return block
-    return {**block, **{field: repairs[block["id"]]["repaired"] for field in ("args", "input") if field in block}}
+
+    def with_arguments(fields: dict[str, Any]) -> dict[str, Any]:
+        given = [name for name in ("args", "input", "arguments", "partial_json") if name in fields]
+        text = json.dumps(repair["repaired"], ensure_ascii=False)
+        return fields | {name: text if isinstance(fields[name], str) else repair["repaired"] for name in given}
+
+    return with_arguments(block) | ({"extras": with_arguments(block["extras"])} if "extras" in block else {})
 
 
 def repair_of(call: ToolCall, messages: Sequence[Any]) -> Mapping[str, Any] | None:
@@ -56,7 +69,7 @@ def hints(parts: Parts, draft: Draft, call: ToolCall, messages: Sequence[Any]) -
     told = []
     if category_of(draft) not in ("outage", "rate_limit"):
         rules, args = (
-            parts.shelf.stock.rules.get(draft.tool, ()),
+            parts.shelf.stock.in_force(draft.tool),
             parts.recorder.logged_args(call["name"], call["args"]),
         )
         found = findings(rules, args, draft.definition, parts.audience(draft.identity.caller), draft.after)

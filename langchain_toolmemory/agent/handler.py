@@ -25,7 +25,7 @@ from langchain_toolmemory.core.identity import Identity, label
 from langchain_toolmemory.core.messages import text_of
 from langchain_toolmemory.core.outcome import UNEXPLAINED
 from langchain_toolmemory.core.records import ToolKey
-from langchain_toolmemory.core.run_config import identify, is_hosts_own
+from langchain_toolmemory.core.run_config import identify, is_hosts_own, secrets_in_config
 from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.parts import Parts
 from langchain_toolmemory.store.backends import backend_for
@@ -90,8 +90,8 @@ class ToolMemoryCallbackHandler(BaseCallbackHandler):
         config = current_config() or {"metadata": metadata}
         parts = memory_for(self.memory, config).parts
         identity = identify(config, parts.caller, parent_run_id.hex if parent_run_id else None)
-        if identity.caller and messages and (request := request_in(messages[0])):
-            parts.recorder.requests[identity] = request
+        if messages and not (metadata or {}).get("lc_source"):  # that marks a middleware's own model call
+            note_request(parts, identity, messages[0])
 
     def on_tool_start(
         self,
@@ -146,16 +146,18 @@ def start_call(
 ) -> Draft:
     identity = identify(config, parts.caller, parent, var_child_runnable_config.get())
     metadata = config.get("metadata")
+    request, asked_at = request_behind(parts, identity)
     profile = None if isinstance(tool, str) else profile_of(tool)
     draft = parts.recorder.start(
         profile.key if profile else ToolKey(label(parts.recorder.logged_request(str(tool)))),
         args,
         identity,
-        request=request_behind(parts, identity),
+        request=request,
         metadata=metadata and {key: value for key, value in metadata.items() if is_hosts_own(key) and key != OPTIONS},
         definition=profile.definition if profile else None,
         shape_only=bool(profile and profile.shape_only),
     )
+    draft.asked_at, draft.secrets = asked_at, secrets_in_config(config)
     if metadata and (agent := metadata.get("lc_agent_name")):
         draft.agent = label(agent)
     if parts.threads.holdout:
@@ -163,14 +165,27 @@ def start_call(
     return draft
 
 
-def request_behind(parts: Parts, identity: Identity) -> str | None:
+def note_request(parts: Parts, identity: Identity, messages: Sequence[Any]) -> None:
+    """For the calls that follow: a wrapped tool sees no messages, and a summary may replace the request."""
+    if identity.caller and (request := request_in(messages)):
+        parts.recorder.requests[identity] = request, time.time()
+
+
+def request_behind(parts: Parts, identity: Identity) -> tuple[str | None, float | None]:
     shown = scene.get()
-    return shown.request if shown and shown.caller == identity.caller else parts.recorder.requests.get(identity)
+    if shown and shown.caller == identity.caller and shown.request:
+        return shown.request, None
+    return parts.recorder.requests.get(identity, (None, None))
+
+
+def is_request(message: Any) -> bool:
+    """LangChain marks the human messages that middleware writes, such as a summary."""
+    return getattr(message, "type", None) == "human" and "lc_source" not in message.additional_kwargs
 
 
 def request_in(messages: Sequence[Any]) -> str | None:
     for message in reversed(messages):
-        if getattr(message, "type", None) == "human":
+        if is_request(message):
             # A copy that carries our advice keeps the user's own words here.
             return str(message.response_metadata.get(OPTIONS) or text_of(message.content))[:REQUEST_READ]
     return None

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
 from langchain.tools import InjectedState, InjectedStore, InjectedToolCallId, ToolRuntime
@@ -87,6 +88,16 @@ class Inputs:
 
 def functions_of(tool: BaseTool) -> list[Any]:
     return [function for name in ("func", "coroutine") if (function := tool.__dict__.get(name))]
+
+
+def own_fields(tool: BaseTool) -> dict[str, Any]:
+    """The fields that its class adds, which may change what it returns."""
+    return {name: tool.__dict__.get(name) for name in _own_field_names(type(tool))} | (tool.__pydantic_extra__ or {})
+
+
+@cache
+def _own_field_names(kind: type[BaseTool]) -> list[str]:
+    return sorted(set(kind.model_fields) - {*BaseTool.model_fields, "func", "coroutine"})
 
 
 def is_self_contained(tool: BaseTool) -> bool:

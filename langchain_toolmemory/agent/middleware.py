@@ -1,17 +1,26 @@
 """`ToolMemoryMiddleware`: records an agent's tool calls and tells its model what has been learned."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, TracePolicy, omit_payload
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ModelRequest,
+    ModelResponse,
+    PIIMiddleware,
+    TracePolicy,
+    omit_payload,
+)
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from langchain_toolmemory.agent import corrections
-from langchain_toolmemory.agent.annotation import MAX_DESCRIPTION
+from langchain_toolmemory.agent.annotation import MAX_DESCRIPTION, additions_in
 from langchain_toolmemory.agent.handler import (
     Scene,
     ToolMemoryCallbackHandler,
@@ -23,6 +32,9 @@ from langchain_toolmemory.agent.handler import (
 )
 from langchain_toolmemory.agent.hooks import Prompt
 from langchain_toolmemory.agent.notes import Notes, appended
+from langchain_toolmemory.agent.peek import agent_being_built
+from langchain_toolmemory.agent.thinking import replayable, stamped
+from langchain_toolmemory.core.errors import ErrorBoundary
 from langchain_toolmemory.core.records import FAILURES, checked_count
 from langchain_toolmemory.core.run_config import context_value, identify
 from langchain_toolmemory.core.trail import MAX_TOOLS
@@ -33,6 +45,7 @@ from langchain_toolmemory.store.recorder import Draft
 
 ToolResult = ToolMessage | Command[Any]
 
+_BOUNDARY = ErrorBoundary("the middleware's work")
 _MESSAGES_READ = 100
 
 
@@ -62,62 +75,76 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         self._memory, self._repair, self._notes = memory, repair, Notes(alternatives, facts)
         self._limit = checked_count(max_description, "max_description")
 
+    @property
+    def name(self) -> str:
+        # `create_agent` asks for this, which is a middleware's only chance to learn what else the agent has.
+        if agent := agent_being_built():
+            redactors, (middleware, tools) = self._notes.redactors, agent
+            redactors += [one for one in middleware if isinstance(one, PIIMiddleware) and one not in redactors]
+            self._notes.note_tools(tools)
+        return type(self).__name__
+
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        prompt = Prompt(self._memory, request.tools, request.messages, self._notes).load()
-        return self._reviewed(handler(self._shown(request, prompt)), request, prompt)
+        prompt = Prompt(self._memory, request.tools, request.messages, self._notes, renew=True).load()
+        shown, stamp = self._shown(request, prompt)
+        return self._reviewed(handler(shown), request, prompt, stamp)
 
-    # The async hooks return a coroutine instead of being one. LangChain's tracing, even when it is off, takes a
-    # coroutine function to a worker thread and back twice, which makes a whole turn a third slower.
-    def awrap_model_call(
+    async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
-    ) -> Coroutine[Any, Any, ModelResponse[Any]]:
-        async def run() -> ModelResponse[Any]:
-            prompt = await Prompt(self._memory, request.tools, request.messages, self._notes).aload()
-            return self._reviewed(await handler(self._shown(request, prompt)), request, prompt)
-
-        return run()
+    ) -> ModelResponse[Any]:
+        prompt = await Prompt(self._memory, request.tools, request.messages, self._notes, renew=True).aload()
+        shown, stamp = self._shown(request, prompt)
+        return self._reviewed(await handler(shown), request, prompt, stamp)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
-        with _ToolStep(self._handler, request, repairs=self._repair) as step:
-            return step.explained(handler(request))
+        with self._step(request) as explained:
+            return explained(handler(request))
 
-    def awrap_tool_call(
+    async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
-    ) -> Coroutine[Any, Any, ToolResult]:
-        async def run() -> ToolResult:
-            with _ToolStep(self._handler, request, repairs=self._repair) as step:
-                return step.explained(await handler(request))
+    ) -> ToolResult:
+        with self._step(request) as explained:
+            return explained(await handler(request))
 
-        return run()
+    def _step(self, request: ToolCallRequest) -> AbstractContextManager[Callable[[ToolResult], ToolResult]]:
+        with _BOUNDARY:
+            return _ToolStep(self._handler, request, repairs=self._repair)
+        return nullcontext(lambda result: result)
 
-    def _shown(self, request: ModelRequest[Any], prompt: Prompt) -> ModelRequest[Any]:
-        return request.override(tools=prompt.tools(self._limit), messages=prompt.messages())
+    def _shown(self, request: ModelRequest[Any], prompt: Prompt) -> tuple[ModelRequest[Any], str]:
+        tools = prompt.tools(self._limit)
+        with _BOUNDARY:
+            messages, stamp = replayable(prompt.messages(), additions_in(tools))
+            return request.override(tools=tools, messages=messages), stamp
+        return request, ""
 
-    def _reviewed(self, response: ModelResponse[Any], request: ModelRequest[Any], prompt: Prompt) -> ModelResponse[Any]:
-        message = response.result[0] if response.result else None
-        repairs = self._repair and prompt.guided
-        if not isinstance(message, AIMessage) or not (message.invalid_tool_calls or (repairs and message.tool_calls)):
-            return response
-        tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
-        token = scene.set(Scene(prompt.identity.caller, request_in(request.messages)))
-        for call in message.invalid_tool_calls:  # these never reach a tool, so no callback sees them
-            name = call.get("name") or "unknown"
-            _record_mistake(
-                prompt.parts,
-                tools.get(name, name),
-                call.get("args"),
-                prompt.config,
-                UNPARSEABLE if name in tools else UNKNOWN_TOOL,
-            )
-        scene.reset(token)
-        if not repairs:
-            return response
-        return replace(
-            response,
-            result=[corrections.repaired(prompt.parts, message, tools, prompt.identity.caller), *response.result[1:]],
-        )
+    def _reviewed(
+        self, response: ModelResponse[Any], request: ModelRequest[Any], prompt: Prompt, stamp: str
+    ) -> ModelResponse[Any]:
+        with _BOUNDARY:
+            if not isinstance(message := response.result[0] if response.result else None, AIMessage):
+                return response
+            response = replace(response, result=[message := stamped(message, stamp), *response.result[1:]])
+            if message.invalid_tool_calls:
+                _record_unparseable(message, request, prompt)
+            if self._repair and prompt.guided and message.tool_calls:
+                tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
+                response.result[0] = corrections.repaired(prompt.parts, message, tools, prompt.identity.caller)
+        return response
+
+
+def _record_unparseable(message: AIMessage, request: ModelRequest[Any], prompt: Prompt) -> None:
+    """These never reach a tool, so no callback sees them."""
+    tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
+    others = {tool.get("function", tool).get("name") for tool in request.tools if isinstance(tool, dict)}
+    if (schema := getattr(request.response_format, "schema", None)) is not None:
+        others |= {spec.name for spec in ToolStrategy(schema).schema_specs}
+    for call in message.invalid_tool_calls:
+        if (name := call.get("name") or "unknown") not in others:
+            error = UNPARSEABLE if name in tools else UNKNOWN_TOOL
+            _record_mistake(prompt.parts, tools.get(name, name), call.get("args"), prompt.config, error)
 
 
 class _ToolStep:
@@ -137,20 +164,30 @@ class _ToolStep:
             _succeeded_in(self._messages),
         )
 
-    def __enter__(self) -> "_ToolStep":
+    def __enter__(self) -> Callable[[ToolResult], ToolResult]:
         self._tokens = attached.set(self._handler), scene.set(self._scene)
-        return self
+        return self._explained
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         # No callback hears of it when a tool's own error handler raises.
         if isinstance(error, Exception) and self._scene.run_id:
-            self._handler.on_tool_error(error, run_id=self._scene.run_id)
+            with _BOUNDARY:
+                self._handler.on_tool_error(error, run_id=self._scene.run_id)
         attached.reset(self._tokens[0])
         scene.reset(self._tokens[1])
 
-    def explained(self, result: ToolResult) -> ToolResult:
-        if not isinstance(result, ToolMessage):
-            return result
+    def _explained(self, result: Any) -> Any:
+        """The result's own message, wherever it is: alone, in a list or in a `Command`."""
+        with _BOUNDARY:
+            if isinstance(result, ToolMessage) and result.tool_call_id == self._scene.tool_call_id:
+                return self._with_notes(result)
+            if isinstance(result, list):
+                return [self._explained(item) for item in result]
+            if isinstance(result, Command) and isinstance(result.update, dict) and "messages" in result.update:
+                return replace(result, update={**result.update, "messages": self._explained(result.update["messages"])})
+        return result
+
+    def _with_notes(self, result: ToolMessage) -> ToolMessage:
         request, draft = self._request, self._scene.draft
         told = []
         if draft is None and request.tool is None and result.status == "error":

@@ -1,14 +1,15 @@
 """Graph nodes. They add nothing to the state, and our trouble never fails the graph."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 
-from langchain_toolmemory.agent.handler import checked_memory, memory_for, request_in
+from langchain_toolmemory.agent.handler import checked_memory, is_request, memory_for, request_in
 from langchain_toolmemory.agent.notes import hosts_project
 from langchain_toolmemory.core.clock import MINUTE, Duration, seconds
-from langchain_toolmemory.core.errors import InputError, ToolMemoryError, logger
+from langchain_toolmemory.core.errors import ErrorBoundary, InputError
 from langchain_toolmemory.core.records import checked_count, checked_fraction
 from langchain_toolmemory.core.run_config import context_value, identify
 from langchain_toolmemory.facts.projects import thread_project
@@ -50,7 +51,7 @@ def create_ingest_node(memory: ToolMemory | None = None) -> Runnable[Any, dict[s
         identity, messages = identify(config, parts.caller), context_value(state, "messages") or []
         if not (identity.caller and identity.caller.named):
             raise InputError('Facts need a named caller. Pass {"configurable": {"user_id": ...}}.')
-        asked = [position for position, message in enumerate(messages) if getattr(message, "type", None) == "human"]
+        asked = [position for position, message in enumerate(messages) if is_request(message)]
         # From the reply before the request, since "yes, do that" settles what was proposed there.
         turn = messages[max(asked[-1] - 1, 0) :] if asked else messages
         project = hosts_project(config) or thread_project(parts.db, identity)
@@ -65,13 +66,9 @@ def _node(
     workers = Workers(f"toolmemory-{name}", 8)
 
     def run(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        parts = memory_for(memory, config).parts
-        try:
+        with ErrorBoundary(name), suppress(TimeoutError):  # it then finishes in the background
+            parts = memory_for(memory, config).parts
             workers.attempt(lambda: job(parts, state, config), _WAIT_FOR_MODEL if parts.model else _WAIT_FOR_STORE)
-        except ToolMemoryError as error:
-            logger.warning("%s was skipped. %s", name, error)
-        except TimeoutError:
-            pass  # it finishes in the background
         return {}
 
     return RunnableLambda(run, name=name)

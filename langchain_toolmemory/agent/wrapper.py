@@ -17,6 +17,7 @@ from langchain_toolmemory.cache.lookup import Policy
 from langchain_toolmemory.core.clock import Duration, seconds
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.records import names_in
+from langchain_toolmemory.core.tool_names import misspelt
 from langchain_toolmemory.memory import ToolMemory
 
 T = TypeVar("T", bound=BaseTool)
@@ -69,12 +70,13 @@ def with_memory(
     """
     if scope not in get_args(Scope):
         raise InputError(f'scope must be "caller", "thread" or "global", not {scope!r}.')
+    invalidated_by = [invalidated_by] if isinstance(invalidated_by, str | BaseTool) else list(invalidated_by)
     writers = names_in(invalidated_by)
     cached = deterministic if isinstance(deterministic, bool) else names_in(deterministic)
-    if cached is False and (persist or writers or key):
-        raise InputError("persist, invalidated_by and key configure the cache. Pass deterministic=True as well.")
+    if not cached and (persist or writers or key or ttl is not None):
+        raise InputError("ttl, persist, invalidated_by and key configure the cache. Pass deterministic=True too.")
     if tool is None:
-        options = {"ttl": ttl, "scope": scope, "persist": persist, "invalidated_by": writers, "key": key}
+        options = {"ttl": ttl, "scope": scope, "persist": persist, "invalidated_by": invalidated_by, "key": key}
         return partial(with_memory, memory=memory, deterministic=cached, origin=origin, **options)
 
     several = not isinstance(tool, BaseTool) and not callable(tool)
@@ -82,6 +84,14 @@ def with_memory(
     named = {*(ttl if isinstance(ttl, Mapping) else ()), *(() if isinstance(cached, bool) else cached)}
     if unknown := named - {one.name for one in tools}:
         raise InputError(f"None of these tools is named {', '.join(sorted(unknown))}.")
+    if not isinstance(cached, bool) and (idle := named.difference(cached)):
+        raise InputError(f"ttl names {', '.join(sorted(idle))}, which deterministic= does not.")
+    real = {one.name for one in (*tools, *invalidated_by) if isinstance(one, BaseTool)}
+    for name in set(writers) - real:
+        if meant := misspelt(name, real.difference(writers)):
+            raise InputError(
+                f"invalidated_by names {name!r}. Did you mean {meant!r}? If not, pass the tool itself, not its name."
+            )
 
     wrapped = [_recording(one, memory, origin) for one in tools]
     for original, copy in zip(tools, wrapped, strict=True):
@@ -97,7 +107,7 @@ def with_memory(
                 )
             recast(copy, with_cache, _caching=Caching(copy, memory, policy, scope, key), _code=original)
     if writers:
-        watch_writers(writers, memory)
+        watch_writers(writers, real, memory)
     return wrapped if several else wrapped[0]
 
 

@@ -16,6 +16,7 @@ from langchain_toolmemory.agent.handler import current_config, memory_for
 from langchain_toolmemory.agent.peek import running_tool
 from langchain_toolmemory.core.outcome import outcome_of
 from langchain_toolmemory.core.records import FAILURES
+from langchain_toolmemory.core.tool_names import ToolNames
 from langchain_toolmemory.core.twins import on_event_loop
 from langchain_toolmemory.learning.failures import category_of
 from langchain_toolmemory.memory import ToolMemory
@@ -32,21 +33,25 @@ class _Watcher(BaseCallbackHandler):
         self.watched: WeakSet[Parts] = WeakSet()
         self.kept: dict[tuple[str, ...], Parts] = {}
         """One memory for each database and writer, since a process that only writes may hold on to none."""
-        self.names: set[str] = set()
+        self.names = ToolNames("invalidated_by")
+        self.wrapped: set[str] = set()
+        """Real tools that nobody meant to name."""
         self.unbound: set[str] = set()
         """Writers declared with `memory=None`: they concern whichever memory the writing run has."""
-        self._writing: LRUCache[UUID, tuple[str, set[Parts]]] = LRUCache(_MAX_WRITING)
+        self._writing: LRUCache[UUID, set[tuple[str, Parts]]] = LRUCache(_MAX_WRITING)
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
-        if (name := (serialized or {}).get("name")) not in self.names:
-            return
-        concerned = {parts for parts in list(self.watched) if name in parts.results.writers}
-        if name in self.unbound:
-            frame = running_tool()
-            concerned.add(memory_for(None, current_config(), frame and frame.f_locals.get("callback_manager")).parts)
-        self._writing[run_id] = name, concerned
-        for parts in concerned:  # LangChain reports no ending at all if the tool's own error handler raises
-            parts.results.expect_write(name, run_id)
+        tool, concerned = (serialized or {}).get("name") or "", set()
+        for name in self.names.meant_for(tool) if tool in self.names.patterns or tool not in self.wrapped else ():
+            concerned |= {(name, parts) for parts in list(self.watched) if name in parts.results.writers}
+            if name in self.unbound:
+                frame = running_tool()
+                memory = memory_for(None, current_config(), frame and frame.f_locals.get("callback_manager"))
+                concerned.add((name, memory.parts))
+        if concerned:
+            self._writing[run_id] = concerned
+        for name, parts in concerned:  # LangChain reports no ending at all if the tool's own error handler raises
+            parts.results.expect_write(name, (name, run_id))
             parts.start()
 
     @property
@@ -57,11 +62,10 @@ class _Watcher(BaseCallbackHandler):
     on_tool_error = on_tool_end
 
     def _announce(self, ending: object, *, run_id: UUID, **kwargs: Any) -> None:
-        name, concerned = self._writing.pop(run_id, ("", ()))
-        for parts in concerned:
+        for name, parts in self._writing.pop(run_id, ()):
             if _may_yet_land(ending):
                 parts.results.expect_write(name, name)
-            parts.results.note_write(name, run_id)
+            parts.results.note_write(name, (name, run_id))
 
     async def _aannounce(self, ending: object, *, run_id: UUID, **kwargs: Any) -> None:
         if run_id in self._writing:
@@ -80,8 +84,10 @@ def _watcher() -> _Watcher:
     return watcher
 
 
-def watch_writers(names: Collection[str], memory: ToolMemory | None) -> None:
-    _watcher().names.update(names)
+def watch_writers(names: Collection[str], real: set[str], memory: ToolMemory | None) -> None:
+    _watcher().wrapped |= real
+    _watcher().names.add(real.intersection(names), real=True)
+    _watcher().names.add(names)
     if memory is None:
         _watcher().unbound.update(names)
     else:
@@ -90,5 +96,6 @@ def watch_writers(names: Collection[str], memory: ToolMemory | None) -> None:
 
 def watch_for(parts: Parts, names: Collection[str]) -> None:
     parts.results.writers.update(names)
+    parts.writer_names.add(names)
     _watcher().watched.add(parts)
     _watcher().kept.update({(str(parts.db.backend), parts.db.workspace, name): parts for name in names})

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, func, select
 
 from langchain_toolmemory.core import forking
 from langchain_toolmemory.core.clock import DAY
-from langchain_toolmemory.store.counters import advance, glance_at_counter, read_counter
+from langchain_toolmemory.store.counters import advance, read_counter
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import cache_entries, invalidations
 
@@ -53,9 +53,6 @@ class Marks:
                 if mark <= topics:
                     return True
         return False
-
-    def surely_in_sync(self) -> bool:
-        return glance_at_counter(self._db, _SERIAL) == self.serial
 
     def sync(self, connection: Connection) -> None:
         serial, known, now = read_counter(self._db, connection, _SERIAL), self.serial, time.time()

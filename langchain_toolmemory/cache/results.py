@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import msgspec
 from cachebox import LRUCache
 from msgspec import Struct
 from sqlalchemy import Connection, bindparam, select
@@ -60,7 +61,7 @@ class Results:
         self._entries: LRUCache[object, Entry] = LRUCache(MAX_BYTES, getsizeof=_size)
         self._unsettled: dict[object, tuple[str, float]] = {}
         """Writes that may land at any moment, each with its tool and when we last heard of it."""
-        self._swept_at = time.time()
+        self._swept_at = 0.0
         self._stored = select(cache_entries).where(db.mine(cache_entries), cache_entries.c.key == bindparam("key"))
 
     def needs_database(self, lookup: Lookup) -> bool:
@@ -72,8 +73,6 @@ class Results:
             return None
         if not self.needs_database(lookup):
             return self.held(lookup) or self._blank(lookup)
-        if self.marks.surely_in_sync() and (held := self.held(lookup)):
-            return held
         try:
             return self._db.quickly(lambda connection: self._confirmed(connection, lookup))
         except ToolMemoryError:
@@ -90,7 +89,11 @@ class Results:
         if self.fresh(entry) and self._hold(lookup, entry) and lookup.policy.persist and not draft.shape_only:
             own = secrets_in(self._recorder.scanner, lookup.args, draft.definition.secrets if draft.definition else ())
             unsaved = _Unsaved(
-                self._db.hash(lookup.digest), lookup.policy.tool, entry, own, draft.identity.conversation
+                self._db.hash(lookup.digest),
+                lookup.policy.tool,
+                entry,
+                [*own, *draft.secrets],
+                draft.identity.conversation,
             )
             self._writer.defer(self._save, unsaved.key, unsaved)
 
@@ -126,10 +129,9 @@ class Results:
             self.note_write(tool)
         for run in (run for run, (_, age) in ages.items() if age > _UNSETTLED_FOR):
             self._unsettled.pop(run, None)
-        if self.marks.serial < 0:
-            return
-        with self._db.read() as connection:
-            self.marks.sync(connection)
+        if self.marks.serial >= 0:
+            with self._db.read() as connection:
+                self.marks.sync(connection)
         if time.time() - self._swept_at > MINUTE:
             self._swept_at = time.time()
             for key, entry in self._entries.copy().items():
@@ -137,6 +139,13 @@ class Results:
                     self._entries.pop(key, None)
             with self._db.write() as connection:
                 self.sweep(connection)
+
+    def delete_revealed(self, connection: Connection, caller: str, secrets: Collection[str]) -> None:
+        """Deletes the caller's stored results that hold what a later call has shown to be a secret."""
+        stored = select(cache_entries.c.key, cache_entries.c.value).where(self._db.mine(cache_entries, caller=caller))
+        spelt = [msgspec.json.encode(secret)[1:-1] for secret in secrets]
+        for key in [key for key, value in connection.execute(stored) if any(text in value for text in spelt)]:
+            self._db.delete(connection, cache_entries, key=key)
 
     def sweep(self, connection: Connection) -> None:
         self._db.delete(connection, cache_entries, cache_entries.c.expires_at < time.time())

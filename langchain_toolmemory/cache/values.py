@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from langchain_toolmemory.core.outcome import ancestry
-from langchain_toolmemory.core.redaction import Scanner, is_secret_name
+from langchain_toolmemory.core.redaction import Scanner
+from langchain_toolmemory.core.secret_names import is_secret
 
 MAX_VALUES = 2_000_000
 
@@ -58,7 +59,7 @@ def holds_secret(json: bytes, scanner: Scanner, known: Collection[str]) -> bool:
     texts, level = [json.decode()], [msgspec.json.decode(json)]
     for item in level:
         if isinstance(item, dict):
-            if any(is_secret_name(key) and inner not in (None, "", True, False) for key, inner in item.items()):
+            if any(is_secret(key, inner) for key, inner in item.items()):
                 return True
             level += [*item, *item.values()]
         elif isinstance(item, list | tuple):

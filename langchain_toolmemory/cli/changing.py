@@ -126,7 +126,14 @@ def erase(context: typer.Context, caller: str, yes: Yes = False, as_json: AsJson
     with working("Erasing"):
         erased = memory.erase(name)
     counts = [f"{count:,} {what.replace('_', ' ')}" for what, count in msgspec.structs.asdict(erased).items()]
-    return print_json(erased) if as_json else say(f"Erased {', '.join(counts)}.")
+    if as_json:
+        print_json(erased)
+    if not any(msgspec.structs.astuple(erased)):
+        raise InputError(
+            f"Nothing is stored for a caller named {caller!r}. `toolmemory log` shows how callers are spelt."
+        )
+    if not as_json:
+        say(f"Erased {', '.join(counts)}.")
 
 
 @app.command()

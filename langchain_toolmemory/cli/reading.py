@@ -10,10 +10,10 @@ from cachebox import FIFOCache
 
 from langchain_toolmemory.cli.app import AsJson, Origin, app, opened
 from langchain_toolmemory.cli.display import brief, duration, number, percent, print_json, print_table, say, working
+from langchain_toolmemory.core.clock import time_bound
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.identity import caller_as_typed
 from langchain_toolmemory.core.records import CallRecord, ToolKey
-from langchain_toolmemory.data.foreign import read_time
 from langchain_toolmemory.learning.totals import ToolStats
 from langchain_toolmemory.memory import ToolMemory
 
@@ -55,7 +55,9 @@ def log(
     caller: str | None = None,
     status: str | None = None,
     search: Annotated[str | None, typer.Option(help="Text in the arguments, result, error or request.")] = None,
-    since: Annotated[str | None, typer.Option(help="A date or time; UTC unless it has a zone.")] = None,
+    since: Annotated[
+        str | None, typer.Option(help="A date or time, UTC unless it has a zone; or an age, like 7d.")
+    ] = None,
     until: str | None = None,
     limit: int = 20,
     before: Annotated[str | None, typer.Option(help="A call's id, for the page before it.")] = None,
@@ -73,8 +75,8 @@ def log(
     }
     filters |= {
         "caller": caller and caller_as_typed(caller),
-        "since": since and read_time(since),
-        "until": until and read_time(until),
+        "since": since and time_bound(since, "since"),
+        "until": until,
     }
     if follow:
         return _follow(memory, filters, limit, as_json)

@@ -37,6 +37,8 @@ class Point(NamedTuple):
 
 def write_report(memory: ToolMemory, path: Path, thread_id: str | None) -> None:
     memory.parts.db.backend.protect(path)
+    if path.is_file() and path.stat().st_size and path.suffix not in (".html", ".htm"):
+        raise InputError(f"{path} exists and is not a report. Name another file.")
     environment = Environment(
         loader=PackageLoader(__package__, ""),
         autoescape=True,

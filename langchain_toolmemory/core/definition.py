@@ -4,7 +4,7 @@ A path is `name`, `name.field` inside an object, or `name[]` for the items of a 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -16,11 +16,13 @@ MAX_PATHS = 200
 MAX_PATH_DEPTH = 6
 MAX_ITEMS_READ = 10
 
+_COMBINERS = ("anyOf", "oneOf", "allOf")
 _DOCUMENTATION = frozenset({"description", "title", "examples"})
 
 
 class Parameter(Struct, omit_defaults=True):
     required: bool = False
+    types: list[str] = []
     choices: list[str] = []
     free_form: bool = False
     """An object with no declared fields: its keys are the caller's values."""
@@ -46,6 +48,7 @@ def define(description: str, schema: Mapping[str, Any], read_only: bool | None =
         variants = _variants(node, schema)
         parameters[path] = Parameter(
             required=required,
+            types=sorted({str(kind) for variant in variants for kind in _listed(variant.get("type"))}),
             choices=[str(choice) for variant in variants for choice in variant.get("enum", ())],
             free_form=not any("properties" in variant for variant in variants),
         )
@@ -70,12 +73,46 @@ def schema_nodes(schema: Mapping[str, Any]) -> list[tuple[str, dict[str, Any], b
     return found[1:]
 
 
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def with_description(schema: Mapping[str, Any], path: str, extend: Callable[[str], str]) -> dict[str, Any]:
+    """A copy in which one parameter's description is extended. Shared definitions on the way to it are inlined."""
+
+    def visit(node: Any, here: str, depth: int) -> Any:
+        if not isinstance(node, Mapping) or depth > 3 * MAX_PATH_DEPTH:
+            return node
+        if isinstance(target := _referenced(node, schema), Mapping):
+            return visit({**target, **{key: node[key] for key in node if key != "$ref"}}, here, depth + 1)
+        if here == path:
+            inner = (variant["description"] for variant in _variants(node, schema) if variant.get("description"))
+            return {**node, "description": extend(next(inner, ""))}
+        changed = {key: [visit(one, here, depth + 1) for one in node[key]] for key in _COMBINERS if key in node}
+        if "items" in node and path.startswith(f"{here}[]"):
+            changed["items"] = visit(node["items"], f"{here}[]", depth + 1)
+        for name, child in (node.get("properties") or {}).items():
+            if path == (inside := child_path(here, name)) or path.startswith((f"{inside}.", f"{inside}[")):
+                changed["properties"] = {**node["properties"], name: visit(child, inside, depth + 1)}
+        return {**node, **changed}
+
+    return dict(visit(schema, "", 0))
+
+
+def _referenced(node: Mapping[str, Any], root: Mapping[str, Any]) -> Any:
+    if not isinstance(reference := node.get("$ref"), str) or not reference.startswith("#"):
+        return None
+    target: Any = root
+    for step in reference.split("/")[1:]:
+        steps: Any = {str(at): item for at, item in enumerate(target)} if isinstance(target, list) else target
+        target = steps.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(steps, Mapping) else None
+    return target
+
+
 def _variants(node: Any, root: Mapping[str, Any], depth: int = 0) -> list[Mapping[str, Any]]:
     if not isinstance(node, Mapping) or depth > 3:
         return []
-    others = [option for keyword in ("anyOf", "oneOf", "allOf") for option in node.get(keyword, ())]
-    if isinstance(reference := node.get("$ref"), str):
-        others.append((root.get("$defs") or root.get("definitions") or {}).get(reference.rpartition("/")[2]))
+    others = [*(option for keyword in _COMBINERS for option in node.get(keyword, ())), _referenced(node, root)]
     return [node, *(variant for other in others for variant in _variants(other, root, depth + 1))]
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -12,6 +13,7 @@ from uuid import UUID
 
 MAX_VALUES = 200_000
 MAX_DEPTH = 64
+_OPAQUE_DEPTH = 4
 
 _CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
 _EXACT_REPR = frozenset({str, int, float, bool, bytes, type(None), Decimal, UUID, date, datetime, time, timedelta})
@@ -26,6 +28,22 @@ def digest(*parts: object) -> bytes:
         return hashlib.sha256(_spelled(parts, 0, [MAX_VALUES]).encode()).digest()
     except ValueError as error:  # an integer too long to spell
         raise UnkeyableError from error
+
+
+def state_of(value: object, opaque: list[object], depth: int = 0) -> object:
+    """For a tool's fields. What cannot be read exactly, such as a client, goes to `opaque`, to be told by identity."""
+    if type(value) in _EXACT_REPR:
+        return value
+    with suppress(UnkeyableError):
+        return digest(value)
+    with suppress(UnkeyableError):
+        if depth < _OPAQUE_DEPTH and isinstance(value, list | tuple):
+            return [state_of(item, opaque, depth + 1) for item in value]
+        if depth < _OPAQUE_DEPTH:
+            fields = value if isinstance(value, Mapping) else exact_fields(value)
+            return {repr(name): state_of(item, opaque, depth + 1) for name, item in fields.items()}
+    opaque.append(value)
+    return _class_name(type(value))
 
 
 def _spelled(value: Any, depth: int, budget: list[int]) -> str:

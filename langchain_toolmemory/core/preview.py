@@ -15,7 +15,8 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from langchain_toolmemory.core.redaction import MASK, announces_secret, is_secret_name
+from langchain_toolmemory.core.redaction import MASK
+from langchain_toolmemory.core.secret_names import announces_secret, is_secret, secrecy
 
 MAX_CHARACTERS = 2000
 MAX_VALUES = 300
@@ -102,8 +103,9 @@ class Previewer:
                 break
             if type(name) is not str or len(name) > _SHORTEST_TEXT:
                 name = self.text(str(name), _SHORTEST_TEXT)
-            secret = is_secret_name(_label_in(value) if name == "value" else name) or name in self._declared
-            copy[name] = self._leave_out(item, 0) if secret and _holds_something(item) else self._copy(item, depth + 1)
+            label = _label_in(value) if name == "value" else name
+            secret = (secrecy(label) and is_secret(label, item)) or (name in self._declared and item is not None)
+            copy[name] = self._leave_out(item, 0) if secret else self._copy(item, depth + 1)
         self.texts += copy
         if len(copy) < len(value):
             self.whole = False
@@ -133,10 +135,6 @@ class Previewer:
             for item in islice(secret.values() if isinstance(secret, dict) else secret, 8):
                 self._leave_out(item, depth + 1)
         return MASK
-
-
-def _holds_something(value: object) -> bool:
-    return not (value is None or isinstance(value, bool) or (isinstance(value, str) and not value))
 
 
 def _label_in(pair: Mapping[Any, Any]) -> str:

@@ -5,19 +5,18 @@ Patterns run on RE2, so time is linear in the text, the user's patterns included
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import re2
-from stdnum import luhn
 
 from langchain_toolmemory.core import forking
 from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.core.secret_names import NAME_IN_TEXT, is_secret_in_text
 
 MASK = "[masked]"
 
+_MAX_NESTING = 4
 _LINE_ANCHORS = {r"\A": "^", r"\z": "$"}
-_INLINE_FLAGS = {re.IGNORECASE: "(?i)", re.DOTALL: "(?s)", re.MULTILINE: "(?m)"}
 
 
 class Pattern(NamedTuple):
@@ -35,95 +34,6 @@ class Match(NamedTuple):
     start: int
     end: int
     kind: str
-
-
-_SECRET_WORD = re.compile(r"(^|_)(pass(word|wd|phrase|code)[s\d]?|secrets?|credentials?)(_|$)")
-_SECRET_ENDING = re.compile(
-    r"(^|_)(pwd|pass|jwt|otp|pin|cvv|cvc|ssn|auth|bearer|authorization|cookies?|card_?number|mnemonic"
-    r"|(api|access|private|secret|signing|encryption|license|subscription|account|master)_?keys?"
-    r"|(access|refresh|auth|api)_?tokens)$|(token|password|secret)$"
-)
-_HARMLESS = re.compile(
-    r"(page|next|continuation|pagination|sync|cursor|per|max|min|eos|bos|pad|stop|boarding)_?(token|pass)$"
-    r"|_(id|ids|name|type|count|length|arn|at|policy|required|file|path)$"
-)
-
-
-@lru_cache(maxsize=4096)
-def is_secret_name(name: str) -> bool:
-    words = re.sub(r"[^a-z0-9]+", "_", re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", name).lower()).strip("_")
-    return bool(_SECRET_WORD.search(words) or _SECRET_ENDING.search(words)) and not _HARMLESS.search(words)
-
-
-def announces_secret(item: str, *, in_pair: bool) -> bool:
-    """Whether the next item of a list is a secret: the value of a command's option, or of a header."""
-    if item.startswith("--"):
-        return "=" not in item and not item.startswith("--no-") and is_secret_name(item)
-    return in_pair and bool(_is_secret_header(item))
-
-
-def _is_card(text: str) -> bool:
-    # One number in ten passes Luhn by chance, so the issuer's prefix and length must fit too.
-    digits = re.sub(r"\D", "", text)
-    issued = r"4\d{15}|(5[1-5]|2[2-7]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|6(011|[245]\d\d)\d{12}"
-    return bool(re.fullmatch(issued, digits)) and luhn.is_valid(digits)
-
-
-# Text that may name a secret. `is_secret_name` has the last word, as it does for a mapping's keys.
-_NAME = (
-    r"\b(?P<name>[\w-]*(?:token|pass(?:word|wd|phrase|code)[s\d]?|secrets?|credentials?|authorization|cookies?|mnemonic"
-    r"|card[_-]?number|(?:password|secret)_\w+|(?:access|refresh|auth|api)[_-]?tokens"
-    r"|(?:api|access|private|secret|signing|encryption|license|subscription|account|master)[_-]?keys?)"
-    r"|(?:[\w-]*[_-])?(?:pwd|pass|jwt|otp|pin|cv[vc]|ssn|auth|bearer))"
-)
-_HEADER = r"(?:(?:proxy-)?authorization|(?:set-)?cookie|[\w-]*-(?:key|token|secret))"
-_is_secret_header = re.compile(_HEADER, re.IGNORECASE).fullmatch
-_VENDOR_KEYS = (
-    r"\b(?:sk-[\w-]{16,}|[srp]k_(?:live|test)_\w{10,}|whsec_\w{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}"
-    r"|glpat-[\w-]{16,}|xox[a-z]-[\w-]{10,}|xapp-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}"
-    r"|ya29\.[\w.-]{20,}|(?:hf|npm|gsk|r8)_[A-Za-z0-9]{30,}|lsv2_\w{20,}|(?:pypi|tvly|xai|pplx)-[\w-]{28,}"
-    r"|SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
-)
-SECRETS = (
-    Pattern("secret", _VENDOR_KEYS),
-    Pattern("secret", r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$)"),
-    Pattern("secret", r"://[^\s/:@\"']*:([^\s/\"']+)@"),
-    Pattern("secret", r"://[\w.-]*:(\d*[^\d\s/\"'][^\s\"'@]*[^\s\"'@/])@"),  # with a slash, but not a port and a path
-    Pattern("secret", r"hooks\.slack\.com/services/([\w/]+)"),
-    Pattern("secret", r"(?i)[?&](?:key|sig|signature|x-amz-signature|auth|jwt)=([^\s&\"'\\]{12,})"),
-    Pattern("secret", r"(?i)\bbearer +([\w.~+/=-]{8,})", lambda text: not text.isalpha() or len(text) > 19),
-    Pattern("secret", r"(?i)\b(?:set-)?cookie: *([\w-]+=[^\r\n\"']+)"),
-    Pattern(
-        "secret",
-        rf"(?i){_NAME}(?:\\?[\"']|\*\*)?[ \t]*[:=](?:\*\* )?[ \t]*(?:\"((?:[^\"\\]|\\.)+)|\\\"([^\"\\]+)|'([^']+)"
-        r"|(\{(?:[^{}]|\{[^{}]*\})+\}?|\[[^\]]+\]?)"
-        r"|((?:(?:basic|bearer|token) +)?[^\s\"'\\,;&{\[(<][^\s\"'\\,;&})]{2,}))",
-        lambda text: text.lower().rstrip(".") not in {MASK, "null", "none", "true", "false", "field"},
-    ),
-    Pattern(
-        "secret",
-        r"(?i)\b(?:pass(?:word|phrase|code)|api key|token|pin)"
-        r"(?: (?:for|to|of) [\w .@-]{1,30}?)? is:? +(\S{4,})",
-        lambda text: not text.rstrip(".,").isalpha(),
-    ),
-    Pattern("secret", rf"(?i)[\"']{_NAME}[\"'], ?[\"']value[\"']: ?[\"']([^\"']+)"),
-    Pattern("secret", rf"(?i)[\[(][\"']{_HEADER}[\"'], ?[\"']([^\"']+)"),
-    Pattern("secret", rf"(?i)[\"']--{_NAME}[\"'], ?[\"']([^\"']+)"),
-    Pattern("secret", rf"(?i)<{_NAME}>([^<]+)</"),
-    Pattern("secret", r"(?i)\b(?:create|alter|grant)\b.*?\b(?:password|identified by) '([^']+)"),
-    # A password runs on past a separator, unless another name follows.
-    Pattern(
-        "secret", r"(?i)(?:password|passwd|pwd|secret)=([^\s\"'\\,;&]*(?:[,;&][^\s\"'\\,;&=:]+)+)(?:[\s\"'\\,;&]|$)"
-    ),
-    Pattern("secret", r"(?i)\b(?:api|access|secret) key\**:\** *([\w.+/=-]{8,})", lambda text: not text.isalpha()),
-    Pattern("secret", rf"(?i)(?:^|\s)--{_NAME} +[\"']?([^\s\"'-][^\s\"']{{2,}})"),
-    Pattern("secret", r"\bcurl\b.*?\s(?:-u|--user) +[\"']?[^\s:]+:([^\s\"']+)"),
-    # Pydantic shortens the input that it echoes, leaving pieces of secrets that no pattern knows.
-    Pattern("secret", r"input_value=(.{0,40}\.\.\..{0,40}), input_type"),
-    Pattern(
-        "card", r"(?:^|[^\w.-]|\D[.-])([2-6]\d{3}(?:[ -]?\d{4}[ -]?\d{4}[ -]?\d{4}|[ -]?\d{6}[ -]?\d{4,5}))\b", _is_card
-    ),
-)
 
 
 class Scanner:
@@ -171,28 +81,19 @@ class Scanner:
         any_of.Compile()
         return any_of, programs
 
-    def _matches(self, index: int, program: Any, text: str) -> Iterator[Match]:
-        kind, _, confirms = pattern = self._patterns[index]
-        name = program.groupindex.get("name") if pattern in SECRETS else None
+    def _matches(self, index: int, program: Any, text: str, depth: int = 0) -> Iterator[Match]:
+        kind, expression, confirms = self._patterns[index]
+        name = program.groupindex["name"] if NAME_IN_TEXT in expression else None
         for found in program.finditer(text):
-            if name and not is_secret_name(found[name]):
-                continue
             group = next((number for number, value in enumerate(found.groups(), 1) if value and number != name), 0)
             start, end = found.span(group)
+            if name and not is_secret_in_text(found[name], text[start:end]):
+                if depth < _MAX_NESTING:  # a harmless name's value may hold a name that is not
+                    inner = self._matches(index, program, text[start:end], depth + 1)
+                    yield from (Match(start + one.start, start + one.end, kind) for one in inner)
+                continue
             if start < end and (confirms is None or confirms(text[start:end])):
                 yield Match(start, end, kind)
-
-
-def secret_patterns(extra: Iterable[str | re.Pattern[str]] = ()) -> tuple[Pattern, ...]:
-    def expression(pattern: str | re.Pattern[str]) -> str:
-        if isinstance(pattern, str):
-            return pattern
-        if pattern.flags & re.VERBOSE:
-            raise InputError(f"The pattern {pattern.pattern!r} is verbose, which RE2 cannot read. Leave out the flag.")
-        return "".join(inline for flag, inline in _INLINE_FLAGS.items() if pattern.flags & flag) + pattern.pattern
-
-    # The outer group makes the whole match the secret, whatever groups the user wrote.
-    return (*SECRETS, *(Pattern("secret", f"({expression(pattern)})") for pattern in extra))
 
 
 def masked(text: str, matches: Iterable[Match], limit: int | None = None) -> str:

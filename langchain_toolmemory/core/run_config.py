@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from langchain_toolmemory.core.errors import InputError, logger
 from langchain_toolmemory.core.identity import CallerOption, Identity, identity_of, is_given
 from langchain_toolmemory.core.records import new_id
+from langchain_toolmemory.core.secret_names import secrets_by_name
 
 RUNTIME = "__pregel_runtime"
 
@@ -46,6 +47,19 @@ def identify(
         # Any fallback could be shared by two users, so this call stands alone.
         _warn_once(str(error) if isinstance(error, InputError) else f"Naming it raised {type(error).__name__}.")
         return identity_of(None, None, new_id())
+
+
+def secrets_in_config(config: Mapping[str, Any]) -> list[str]:
+    configurable = config.get("configurable") or _NOTHING
+    settings = {key: configurable[key] for key in configurable if _may_hold_secrets(key)}
+    if (context := getattr(configurable.get(RUNTIME), "context", None)) is not None:
+        settings["context"] = dict(context if isinstance(context, Mapping) else getattr(context, "__dict__", {}))
+    return list(secrets_by_name(settings)) if settings else []
+
+
+@lru_cache(maxsize=1024)
+def _may_hold_secrets(key: object) -> bool:
+    return key not in ("thread_id", "user_id") and not str(key).startswith(("__pregel", "checkpoint_"))
 
 
 def context_value(context: object, name: str) -> Any:

@@ -10,7 +10,9 @@ R = TypeVar("R")
 
 def twin(method: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
     async def run(*args: P.args, **kwargs: P.kwargs) -> R:
-        return await asyncio.to_thread(method, *args, **kwargs)
+        # By name, so that a subclass's override is the one that runs.
+        bound: Callable[..., R] = getattr(args[0], method.__name__)
+        return await asyncio.to_thread(bound, *args[1:], **kwargs)
 
     run.__name__ = f"a{method.__name__}"
     run.__doc__ = f"`{method.__name__}`, without blocking the event loop."

@@ -12,21 +12,23 @@ from typing import IO, Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, Table, select
 
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.records import CallRecord
+from langchain_toolmemory.data.erasure import belongs_to
+from langchain_toolmemory.data.reading import read_values
 from langchain_toolmemory.facts.fact import Fact
-from langchain_toolmemory.facts.rows import SHARED, stored_of
+from langchain_toolmemory.facts.rows import SHARED, stored_in
 from langchain_toolmemory.learning.evidence import Evidence
 from langchain_toolmemory.learning.guideline import Guideline
 from langchain_toolmemory.learning.totals import Totals
 from langchain_toolmemory.parts import Parts
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.log import PAGE
-from langchain_toolmemory.store.schema import facts, thread_projects
+from langchain_toolmemory.store.schema import calls, facts, thread_projects
 
-VERSION = 1
+VERSION = 2
 TAG = "toolmemory"
 
 
@@ -34,6 +36,8 @@ class Header(Struct, tag_field=TAG, tag="dump"):
     version: int = VERSION
     source: str = ""
     """By this, a workspace knows the calls that it once held."""
+    archive: bool | None = None
+    """Whether the calls that follow were pruned, so that this may be their only copy. Version 1 does not say."""
 
 
 class CallLine(Struct, tag_field=TAG, tag="call"):
@@ -67,18 +71,22 @@ class ProjectLine(Struct, tag_field=TAG, tag="project"):
 DumpLine = Header | CallLine | ToolLine | FactLine | ProjectLine
 
 
-def header_of(db: Database) -> Header:
-    return Header(source=db.hash(f"dump of {db.workspace}", 8))
+def header_of(db: Database, *, archive: bool) -> Header:
+    return Header(source=db.hash(f"dump of {db.workspace}", 8), archive=archive)
 
 
 def export(parts: Parts, path: str | os.PathLike[str], caller: str | None) -> int:
-    """Returns the number of calls and facts. An existing file is replaced only by a complete one."""
+    """Returns the number of calls and facts. It replaces only an earlier export, and only when complete."""
     parts.db.backend.protect(path)
     target, written = Path(path), 0
+    if target.is_file() and target.stat().st_size and not _is_export(target):
+        raise InputError(
+            f"{target} exists, and may be an archive or other data that an export would lose. Name another."
+        )
     partial = target.with_name(f".{os.getpid()}.{target.name}")
     try:
         with open_for_writing(partial, append=False) as file, parts.db.snapshot() as connection:
-            for lines in _pages(parts, connection, {} if caller is None else {"caller": caller}):
+            for lines in _pages(parts, connection, caller):
                 write_lines(file, lines)
                 written += sum(isinstance(line, CallLine | FactLine) for line in lines)
         partial.replace(target)
@@ -87,6 +95,17 @@ def export(parts: Parts, path: str | os.PathLike[str], caller: str | None) -> in
     finally:
         partial.unlink(missing_ok=True)
     return written
+
+
+def _is_export(path: Path) -> bool:
+    archives, has_tools = [], False
+    try:
+        for _, line in read_values(path, lambda _: None):
+            has_tools |= line[TAG] == "tool"
+            archives += [line.get("archive")] if line[TAG] == "dump" else []
+    except (InputError, KeyError, TypeError):
+        return False
+    return archives == [False] or (archives == [None] and has_tools)
 
 
 @contextmanager
@@ -107,17 +126,21 @@ def write_lines(file: IO[bytes], lines: Iterable[DumpLine], *, durably: bool = F
         os.fsync(file.fileno())
 
 
-def _pages(parts: Parts, connection: Connection, whose: dict[str, str]) -> Iterator[list[DumpLine]]:
+def _pages(parts: Parts, connection: Connection, caller: str | None) -> Iterator[list[DumpLine]]:
     db, dossiers = parts.db, parts.learner.dossiers
-    yield [header_of(db)]
-    for page in parts.log.pages(parts.log.matching(**whose), connection):
+
+    def wanted(table: Table) -> ColumnElement[bool]:
+        return db.mine(table) if caller is None else db.mine(table) & belongs_to(table, caller)
+
+    yield [header_of(db, archive=False)]
+    for page in parts.log.pages(select(calls).where(wanted(calls)), connection):
         yield list(map(CallLine, page))
-    for dossier in [] if whose else dossiers.every(connection):
+    for dossier in [] if caller else dossiers.every(connection):
         history = dossiers.history(connection, dossier.key)
         yield [ToolLine(*dossier.key, dossier.totals, dossier.pruned, dossier.evidence, history)]
-    query, last = select(facts).where(db.mine(facts, **whose)).order_by(facts.c.id).limit(PAGE), ""
-    while stored := [stored_of(row) for row in connection.execute(query.where(facts.c.id > last))]:
-        yield [FactLine(fact, caller, shelf == SHARED, current) for fact, caller, shelf, current, _ in stored]
-        last = stored[-1].fact.id
-    for rows in connection.execute(select(thread_projects).where(db.mine(thread_projects, **whose))).partitions(PAGE):
+    query, last = select(facts).where(wanted(facts)).order_by(facts.c.id).limit(PAGE), ""
+    while page_of_facts := connection.execute(query.where(facts.c.id > last)).all():
+        yield [FactLine(one.fact, one.caller, one.shelf == SHARED, one.current) for one in stored_in(page_of_facts)]
+        last = page_of_facts[-1].id
+    for rows in connection.execute(select(thread_projects).where(wanted(thread_projects))).partitions(PAGE):
         yield [ProjectLine(row.caller, row.thread_id, row.project) for row in rows]

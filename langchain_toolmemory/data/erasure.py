@@ -32,18 +32,19 @@ def erase(parts: Parts, caller: str) -> Erased:
         db.upsert(connection, schema.erasures, tombstones)
         calls, lines = _erase_calls(parts, connection, callers)
         cached = parts.results.erase(connection, callers)
-        facts, vectors, *_ = [db.delete(connection, table, _theirs(table, callers)) for table in _CALLERS_OWN]
+        facts, vectors, *_ = [db.delete(connection, table, belongs_to(table, caller)) for table in _CALLERS_OWN]
         if parts.learner.trusting and facts:  # other callers' threads may quote a shared note
             db.delete(connection, schema.thread_notes)
         advance(db, connection, SCRUBS)
+    parts.recorder.secrets.forget(callers)
     _finish(parts)
     return Erased(calls, cached, facts, vectors, lines)
 
 
-def _theirs(table: Table, callers: list[str]) -> ColumnElement[bool]:
-    """By prefix, since a service's credential can have more pairs than a statement can have parameters."""
-    own, prefix = table.c.caller == callers[0], pair_prefix(callers[0])
-    return own | (func.substr(table.c.caller, 1, len(prefix)) == prefix) if len(callers) > 1 else own
+def belongs_to(table: Table, caller: str) -> ColumnElement[bool]:
+    """The caller's rows, and those of the pairs that begin with them."""
+    prefix = pair_prefix(caller)
+    return (table.c.caller == caller) | (func.substr(table.c.caller, 1, len(prefix)) == prefix)
 
 
 def _divisions(db: Database, connection: Connection, caller: str) -> set[str]:
@@ -59,7 +60,7 @@ def _divisions(db: Database, connection: Connection, caller: str) -> set[str]:
 
 
 def _erase_calls(parts: Parts, connection: Connection, callers: list[str]) -> tuple[int, int]:
-    db, dossiers, theirs = parts.db, parts.learner.dossiers, _theirs(schema.calls, callers)
+    db, dossiers, theirs = parts.db, parts.learner.dossiers, belongs_to(schema.calls, callers[0])
     used = select(schema.calls.c.tool, schema.calls.c.origin).where(db.mine(schema.calls), theirs)
     keys = {ToolKey(*row) for row in connection.execute(used.distinct())}
     # Nothing says whose the pruned calls were, so any tool that has some may have learned from this caller.
@@ -71,7 +72,7 @@ def _erase_calls(parts: Parts, connection: Connection, callers: list[str]) -> tu
                 edited[call.key].totals.add([call], -1)
         calls = db.delete(connection, schema.calls, theirs)
         lines = sum(parts.learner.unlearn(connection, dossier, callers) for dossier in edited.values())
-        dossiers.recall_editions(connection)
+        dossiers.note_rewritten(connection)
     for key in invented:  # a model may have made the name from this caller's words
         if not edited[key].evidence.calls:
             db.delete(connection, schema.tools, tool=key.name, origin=key.origin)
@@ -88,7 +89,7 @@ def reset_tool(parts: Parts, tool: str, origin: str | None) -> int:
             db.delete(connection, table, tool=key.name, origin=key.origin)
             for table in (schema.calls, schema.tools, schema.guidelines)
         ]
-        dossiers.recall_editions(connection)
+        dossiers.note_rewritten(connection)
         parts.results.invalidate(connection, key.name, None, {})
         db.delete(connection, schema.cache_entries, tool=key.name)
     parts.poll()
@@ -122,7 +123,6 @@ def delete_workspace(parts: Parts, name: str) -> int:
 
 def _finish(parts: Parts) -> None:
     parts.poll()
-    parts.finder.drop_copies()
-    parts.recorder.drop_copies()
+    parts.drop_copies()
     with parts.db.read() as connection:
         parts.db.backend.scrub(connection, rewrite=True)

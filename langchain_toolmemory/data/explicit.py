@@ -24,7 +24,7 @@ from langchain_toolmemory.learning.alerts import CALLS_READ, Alert, alerts_for
 from langchain_toolmemory.learning.checks import Finding, findings, repair_for
 from langchain_toolmemory.learning.choice import ToolChoice
 from langchain_toolmemory.learning.dossiers import Dossier, decode_totals
-from langchain_toolmemory.learning.guideline import Guideline
+from langchain_toolmemory.learning.guideline import Guideline, rules_in_force
 from langchain_toolmemory.learning.totals import ToolStats, Totals
 from langchain_toolmemory.parts import Parts
 from langchain_toolmemory.store.recorder import Draft
@@ -129,8 +129,8 @@ def check(
 
 
 def repair(parts: Parts, tool: str, origin: str | None, args: Any, caller: CallerName | None) -> dict[str, Any] | None:
-    rules = dossier(parts, tool, origin).rules
-    repaired = repair_for(rules, args, parts.audience(_identity(parts, caller, None).caller))
+    found, audience = dossier(parts, tool, origin), parts.audience(_identity(parts, caller, None).caller)
+    repaired = repair_for(rules_in_force(found.rules, found.guideline), args, found.evidence.definition, audience)
     return repaired[0] if repaired else None
 
 

@@ -8,22 +8,23 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
 import msgspec
 import xxhash
-from dateutil import parser as dates
 from msgspec import Struct
 
-from langchain_toolmemory.core.clock import DAY, to_timestamp
+from langchain_toolmemory.core.clock import read_time
 from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.core.identity import is_given
 from langchain_toolmemory.core.messages import fields_of, role_of, text_of
 from langchain_toolmemory.core.outcome import UNEXPLAINED
+from langchain_toolmemory.core.preview import json_type
+from langchain_toolmemory.core.run_config import context_value
 from langchain_toolmemory.learning.failures import UNPARSEABLE
 
 _TIME_FIELDS = ("timestamp", "created_at", "create_time", "time")
-_LATEST = 7_258_118_400  # the year 2200
+_UNREAD_CALLS = ("tool_use", "function_call", "toolUse", "functionCall")
 _encode = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
 
 
@@ -61,7 +62,9 @@ def calls_in(value: Any) -> Iterator[ForeignCall]:
     elif isinstance(value, Mapping) and "tool_name" in value:
         yield _reme_call(value, None)
     elif not (isinstance(value, Mapping) and "memory_type" in value):  # ReMe's other memories hold no calls
-        raise InputError('it is not a conversation with "messages", a ReMe record, or part of a dump')
+        keys = ", ".join(repr(str(key)[:30]) for key in list(value)[:6]) if isinstance(value, Mapping) else ""
+        found = f"an object with {keys}" if keys else f"a JSON {json_type(value)}"
+        raise InputError(f'it is {found}, not a conversation with "messages", a ReMe record, or part of a dump')
 
 
 def _listed(value: Mapping[str, Any], name: str) -> Sequence[Any]:
@@ -72,7 +75,8 @@ def _listed(value: Mapping[str, Any], name: str) -> Sequence[Any]:
 
 def _conversation(record: Mapping[str, Any], messages: Sequence[Any]) -> Iterator[ForeignCall]:
     name = next((record[field] for field in ("thread_id", "id") if record.get(field) is not None), None)
-    caller = record.get("user_id") or record.get("user")
+    named = (record.get("user_id"), record.get("user"), context_value(record.get("metadata"), "user_id"))
+    caller = next(filter(is_given, named), None)
     so_far = xxhash.xxh3_128(_bytes((name, caller)))
     tools = [tool.get("function", tool) for tool in _listed(record, "tools") if isinstance(tool, Mapping)]
     specifications = {str(tool.get("name")): tool for tool in tools if isinstance(tool, Mapping)}
@@ -92,6 +96,8 @@ def _conversation(record: Mapping[str, Any], messages: Sequence[Any]) -> Iterato
                 _requested(call, position)
                 for call in [*_listed(fields, "tool_calls"), *filter(None, [fields.get("function_call")])]
             ]
+            if not new and not fields.get("invalid_tool_calls") and (block := _unread_call(content)):
+                raise InputError(f"message {position} has its calls in {block} blocks, a format that is not read")
             so_far.update(_bytes([call[1:] for call in new]))
             asked = [*new, *asked[:100]]
             broken = [
@@ -121,6 +127,13 @@ def _conversation(record: Mapping[str, Any], messages: Sequence[Any]) -> Iterato
                 thread_id=name,
                 specification=specifications.get(tool),
             )
+
+
+def _unread_call(content: Any) -> str | None:
+    blocks = [block for block in content if isinstance(block, Mapping)] if isinstance(content, list) else []
+    return next(
+        (kind for block in blocks for kind in _UNREAD_CALLS if kind in block or block.get("type") == kind), None
+    )
 
 
 def _requested(call: Any, position: int) -> tuple[Any, str, Any]:
@@ -174,29 +187,6 @@ def _amount(record: Mapping[str, Any], field: str) -> float | None:
 def _time_in(fields: Mapping[str, Any]) -> float | None:
     value = next((fields[name] for name in _TIME_FIELDS if fields.get(name)), None)
     return None if value is None else read_time(value)
-
-
-def read_time(value: Any) -> float:
-    try:
-        readings = {_timestamp(value, day_first) for day_first in (False, True)}
-    except (ValueError, TypeError, OverflowError):
-        raise InputError(f"{value!r} is not a date") from None
-    if len(readings) > 1:
-        raise InputError(f"in {value!r} the day and month could be either way round; write it as YYYY-MM-DD")
-    if not DAY <= (moment := readings.pop()) < _LATEST:
-        raise InputError(f"{value!r} is not a date between 1970 and 2200")
-    return moment
-
-
-def _timestamp(value: Any, day_first: bool) -> float:
-    if isinstance(value, datetime):
-        return to_timestamp(value)
-    with suppress(TypeError, ValueError):
-        return to_timestamp(datetime.fromisoformat(value))
-    if not isinstance(value, str) or (value.replace(".", "", 1).isdigit() and len(value) != 14):
-        return float(value) / 1000 if float(value) > _LATEST else float(value)
-    year_first = value.strip()[:4].isdigit()
-    return to_timestamp(dates.parse(value, dayfirst=day_first and not year_first, default=datetime.min))  # noqa: DTZ901
 
 
 def _bytes(value: Any) -> bytes:

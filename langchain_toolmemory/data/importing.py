@@ -5,6 +5,7 @@ The source is read twice: once to check it, so that nothing is written from a br
 
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from pathlib import Path
@@ -18,6 +19,7 @@ from langchain_toolmemory.core.errors import IncompatibleStoreError, InputError
 from langchain_toolmemory.core.identity import identity_of, label
 from langchain_toolmemory.core.masking import masked_text
 from langchain_toolmemory.core.records import ToolKey
+from langchain_toolmemory.core.run_config import context_value
 from langchain_toolmemory.core.trail import Trails
 from langchain_toolmemory.data.dump import TAG, VERSION, CallLine, DumpLine, Header
 from langchain_toolmemory.data.foreign import ForeignCall, calls_in, is_message
@@ -43,8 +45,7 @@ class Imported(Struct, frozen=True):
 def import_from(parts: Parts, source: Any, *, caller: object, origin: str, on_progress: Progress) -> Imported:
     values = _opener(source)
     try:
-        for _ in _items(values(lambda done: on_progress(0.3 * done))):
-            pass
+        _check(values(lambda done: on_progress(0.3 * done)))
     except InputError as error:
         name = f"{source}: " if isinstance(source, str | os.PathLike) else ""
         raise InputError(f"{name}{error} Nothing was imported.") from None
@@ -62,6 +63,23 @@ def import_from(parts: Parts, source: Any, *, caller: object, origin: str, on_pr
     loader.publish()
     on_progress(1.0)
     return Imported(loader.calls, loader.facts, loader.already_present)
+
+
+def _check(values: Iterable[tuple[int, Any]]) -> None:
+    found: Counter[str] = Counter()
+
+    def counted() -> Iterator[tuple[int, Any]]:
+        for number, value in _flattened(values):
+            messages = value.get("messages") if isinstance(value, Mapping) else None
+            if isinstance(messages, list | tuple):
+                found.update({"conversation": 1, "message": len(messages)})
+            else:
+                found["message" if is_message(value) else "dump header" if context_value(value, TAG) else "record"] += 1
+            yield number, value
+
+    if not sum(not isinstance(item, Header) for item in _items(counted())):
+        listed = " and ".join(f"{count:,} {what}{'s' * (count != 1)}" for what, count in found.items())
+        raise InputError(f"It holds {listed or 'nothing'}, and no tool call with a result.")
 
 
 def _opener(source: Any) -> Callable[[Progress], Iterable[tuple[int, Any]]]:
@@ -143,16 +161,17 @@ class _Converter:
         return entries
 
     def _draft(self, found: ForeignCall) -> Draft:
-        recorder = self._parts.recorder
+        # The file's own user wins, or erasing that user would miss these calls.
+        recorder, default = self._parts.recorder, self._caller if found.caller is None else None
         draft = recorder.start(
             ToolKey(label(found.tool), self._origin),
             found.args,
-            identity_of(found.caller if self._caller is None else self._caller, found.thread_id),
+            identity_of(found.caller if default is None else default, found.thread_id),
             request=found.request,
             metadata=found.metadata,
             definition=self._definition(found),
         )
-        draft.id = self._parts.db.hash(found.fingerprint + f"{self._caller} {self._origin}".encode(), 12)
+        draft.id = self._parts.db.hash(found.fingerprint + f"{default} {self._origin}".encode(), 12)
         draft.started_at, draft.duration, draft.tokens = found.at or self._began, found.duration, found.tokens
         recorder.finish(draft, found.output, found.error)
         draft.status = "success" if found.succeeded else draft.status

@@ -38,7 +38,7 @@ class Loader:
     def restore(self, lines: Sequence[object]) -> None:
         db = self._parts.db
         if isinstance(lines[-1], Header):
-            self._own_dump = lines[-1] == header_of(db)
+            self._own_dump = lines[-1].source == header_of(db, archive=False).source
         with db.write() as connection:
             db.lock(connection, "import")
             self._restore_tools(connection, [line for line in lines if isinstance(line, ToolLine)])

@@ -54,7 +54,9 @@ def prune(parts: Parts, older_than: float | None, keep: int | None, archive: str
                         )
                         if file:
                             write_lines(
-                                file, [*([] if removed else [header_of(db)]), *map(CallLine, page)], durably=True
+                                file,
+                                [*([] if removed else [header_of(db, archive=True)]), *map(CallLine, page)],
+                                durably=True,
                             )
                         for call in page:
                             dossiers[call.key].pruned.add([call])

@@ -31,7 +31,7 @@ from langchain_toolmemory.facts.fact import (
 from langchain_toolmemory.facts.finder import Filter, Finder
 from langchain_toolmemory.facts.keeper import Keeper
 from langchain_toolmemory.facts.policy import Policy
-from langchain_toolmemory.facts.rows import Rows, stored_of
+from langchain_toolmemory.facts.rows import Rows, stored_in
 from langchain_toolmemory.model import Model
 from langchain_toolmemory.search.embedder import Embedder, query_for
 from langchain_toolmemory.store.database import Database
@@ -143,7 +143,7 @@ class Facts:
         where = self._in_view(caller, project, owner) + ([facts.c.category.in_(_names(category))] if category else [])
         query = select(facts).where(*where).order_by(facts.c.updated_at.desc()).limit(checked_count(limit, "limit"))
         with self._db.read() as connection:
-            return [stored_of(row).fact for row in connection.execute(query)]
+            return [stored.fact for stored in stored_in(connection.execute(query))]
 
     def categories(
         self, *, caller: CallerName, project: str | None = None, owner: Names | None = None

@@ -37,6 +37,8 @@ class Fact(Struct, omit_defaults=True, kw_only=True):
     updated_at: datetime
     earlier_wordings: list[str] = []
     """What `update` replaced, latest last."""
+    worded_at: list[datetime] = []
+    """When each of the last of those was written."""
     requests: list[str] = []
     """Salted hashes of the requests that it came from, by which `forget` finds them in the log."""
 
@@ -55,6 +57,10 @@ class EditResult(Struct, frozen=True):
     action: Literal["updated", "deleted", "not found", "blocked"]
     fact: Fact | None = None
     reason: str | None = None
+
+
+def newest_first(facts: Iterable[Fact]) -> list[Fact]:
+    return sorted(facts, key=lambda fact: fact.updated_at, reverse=True)
 
 
 def new_fact_id(now: datetime) -> str:

@@ -25,7 +25,7 @@ from langchain_toolmemory.store.schema import facts, vectors
 
 _NEIGHBOURS = 3
 _CLOSE = 0.6
-_WORDINGS_KEPT = 20
+_RELATED = 0.4
 _DECISIVE = re.compile(r"[-+−]?\d+|\b(?:no|not|never|without)\b|n['’]t\b")
 
 Confirm = Callable[[str, str], bool]
@@ -50,9 +50,10 @@ class Keeper:
             return RememberResult("blocked", reason=reason)
         shelf = self._rows.shelf_for(caller, fact.owner)
         query, save_vector = self._embed(caller, fact.content)
-        near = self._neighbours(shelf, fact, query)
+        near = self._neighbours(shelf, fact, query, close=False)
+        nearest = self._neighbours(shelf, fact, query, close=True)[:1] if same and near else []
         twin = next(
-            (other for other in near[:1] if same and _may_be_same(fact, other) and same(other.content, fact.content)),
+            (other for other in nearest if same and _may_be_same(fact, other) and same(other.content, fact.content)),
             None,
         )
 
@@ -84,7 +85,8 @@ class Keeper:
             if reason := self._policy.screen(fact):
                 return EditResult(fact_id, "blocked", reason=reason)
             if rewritten := fact.content != old.fact.content:
-                fact.earlier_wordings = [*fact.earlier_wordings, old.fact.content][-_WORDINGS_KEPT:]
+                fact.earlier_wordings = [*fact.earlier_wordings, old.fact.content]
+                fact.worded_at = [*fact.worded_at, old.fact.updated_at]
                 self._db.delete(connection, vectors, caller=old.caller, text_hash=self._db.hash(old.fact.content))
             self._note_request(fact, request)
             author = caller if rewritten else old.caller
@@ -118,7 +120,7 @@ class Keeper:
         with self._db.read() as connection:
             found = self._visible(connection, caller, [fact_id], None).get(fact_id)
             versions = found and (self._rows.versions(connection, found.shelf, found.fact) or [found])
-        return [stored.fact for stored in versions or ()]
+        return [wording for stored in versions or () for wording in _wordings(stored.fact)]
 
     def _visible(
         self, connection: Connection, caller: str, ids: Sequence[str], owners: Collection[str] | None
@@ -136,18 +138,18 @@ class Keeper:
             else (Query(telling_terms(content)), lambda _: None)
         )
 
-    def _neighbours(self, shelf: str, fact: Fact, query: Query) -> list[Fact]:
-        hits = self._finder.find(query, [shelf], Filter([fact.owner], fact.project), _NEIGHBOURS)
+    def _neighbours(self, shelf: str, fact: Fact, query: Query, *, close: bool) -> list[Fact]:
+        """Facts that this one may contradict, or if `close`, may repeat. A changed value leaves few words in common."""
         own = set(query.terms)
-        return [
-            other
-            for other, score in hits
-            if (
-                score >= _CLOSE
-                if query.vector is not None
-                else 2 * len(own & set(telling_terms(other.content))) >= len(own)
-            )
-        ]
+
+        def near(other: Fact, score: float) -> bool:
+            terms = set(telling_terms(other.content))
+            if close:
+                return score >= _CLOSE if query.vector is not None else 2 * len(own & terms) >= len(own)
+            return (query.vector is not None and score >= _RELATED) or 5 * len(own & terms) >= min(len(own), len(terms))
+
+        hits = self._finder.find(query, [shelf], Filter([fact.owner], fact.project), _NEIGHBOURS)
+        return [other for other, score in hits if near(other, score)]
 
     def _equal(self, connection: Connection, shelf: str, fact: Fact, twin: Fact | None) -> Stored | None:
         found = self._rows.stating(connection, shelf, fact) or (
@@ -158,6 +160,15 @@ class Keeper:
     def _note_request(self, fact: Fact, request: str | None) -> None:
         if request:
             fact.requests = sorted({*fact.requests, request_hash(fact.id, self._recorder.logged_request(request))})
+
+
+def _wordings(fact: Fact) -> list[Fact]:
+    times = [fact.created_at] * (len(fact.earlier_wordings) - len(fact.worded_at)) + fact.worded_at
+    earlier = zip(fact.earlier_wordings, times, strict=True)
+    return [
+        *(replace(fact, content=text, updated_at=at, earlier_wordings=[], worded_at=[]) for text, at in earlier),
+        fact,
+    ]
 
 
 def _unexpired(fact: Fact) -> bool:

@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import Literal, get_args
 
 from langchain_toolmemory.core.errors import InputError
-from langchain_toolmemory.core.redaction import Match, Pattern, Scanner, is_secret_name, masked
+from langchain_toolmemory.core.redaction import Match, Pattern, Scanner, masked
+from langchain_toolmemory.core.secret_names import Secrecy, secrecy
 from langchain_toolmemory.facts.fact import Fact
 
 Sensitive = Literal["secret", "card", "government_id"]
@@ -63,7 +64,7 @@ class Policy:
         labels = "\n".join(filter(None, [fact.key, fact.category, fact.project, fact.source, *fact.tags]))
         matches = self.scanner.find(fact.content)
         refused = [match for match in matches if self._treatments[match.kind] == "block"] + self.scanner.find(labels)
-        if fact.key and is_secret_name(fact.key) and self._treatments["secret"] != "allow":
+        if fact.key and secrecy(fact.key) >= Secrecy.UNLESS_PLAIN and self._treatments["secret"] != "allow":
             refused.append(Match(0, len(fact.content), "secret"))
         if refused:
             return f"It contains {_NAMES[refused[0].kind]}, which may not be stored. Leave that out."

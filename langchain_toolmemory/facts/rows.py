@@ -1,7 +1,7 @@
 """Facts in the database. A shelf is one caller's facts, or the agents' notes that all callers share."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,11 +10,12 @@ from sqlalchemy import Connection, Row, bindparam, func, or_, select
 from langchain_toolmemory.facts.fact import USER, Fact, statement
 from langchain_toolmemory.store.counters import advance
 from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.encoding import decoder
 from langchain_toolmemory.store.schema import facts
 
 SHARED = ""
 
-_decode = msgspec.json.Decoder(Fact).decode
+_decode = decoder(Fact, "a fact")
 
 
 class Stored(NamedTuple):
@@ -25,8 +26,10 @@ class Stored(NamedTuple):
     revision: int = 0
 
 
-def stored_of(row: Row[Any]) -> Stored:
-    return Stored(_decode(row.body), row.caller, row.shelf, row.current, row.revision)
+def stored_in(rows: Iterable[Row[Any]]) -> list[Stored]:
+    return [
+        Stored(fact, row.caller, row.shelf, row.current, row.revision) for row in rows if (fact := _decode(row.body))
+    ]
 
 
 class Rows:
@@ -68,19 +71,19 @@ class Rows:
         self._db.upsert(connection, facts, [row])
 
     def since(self, connection: Connection, shelf: str, revision: int) -> list[Stored]:
-        return list(map(stored_of, connection.execute(self._since, {"shelf": shelf, "revision": revision})))
+        return stored_in(connection.execute(self._since, {"shelf": shelf, "revision": revision}))
 
     def by_id(self, connection: Connection, ids: Collection[str]) -> dict[str, Stored]:
-        return {row.id: stored_of(row) for row in connection.execute(self._by_id, {"ids": list(ids)})}
+        return {stored.fact.id: stored for stored in stored_in(connection.execute(self._by_id, {"ids": list(ids)}))}
 
     def versions(self, connection: Connection, shelf: str, fact: Fact) -> list[Stored]:
         """Everything that has held this fact's key, oldest first."""
         rows = connection.execute(self._in_slot, {"shelf": shelf, "slot": self._slot(fact)}) if fact.key else ()
-        return sorted(map(stored_of, rows), key=lambda stored: (stored.current, stored.revision))
+        return sorted(stored_in(rows), key=lambda stored: (stored.current, stored.revision))
 
     def stating(self, connection: Connection, shelf: str, fact: Fact) -> list[Stored]:
         parameters = {"shelf": shelf, "statement": self._statement(fact)}
-        return list(map(stored_of, connection.execute(self._stating, parameters)))
+        return stored_in(connection.execute(self._stating, parameters))
 
     def live(self, caller: str) -> list[Any]:
         unexpired = or_(facts.c.expires_at.is_(None), facts.c.expires_at > time.time())

@@ -41,9 +41,11 @@ def findings(
     return found
 
 
-def repair_for(rules: Sequence[Rule], args: Any, audience: Audience) -> tuple[dict[str, Any], list[str]] | None:
+def repair_for(
+    rules: Sequence[Rule], args: Any, definition: Definition | None, audience: Audience
+) -> tuple[dict[str, Any], list[str]] | None:
     """The repaired arguments and the instructions that they now follow, if anything could be repaired."""
     if not isinstance(args, dict):
         return None
-    fixed, applied = repaired(args, filter(audience.may_apply, rules))
+    fixed, applied = repaired(args, filter(audience.may_apply, rules), definition, audience.caller)
     return (fixed, [instruction(rule) for rule in applied]) if applied else None

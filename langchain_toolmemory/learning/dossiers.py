@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.identity import label
@@ -21,20 +21,23 @@ from langchain_toolmemory.learning.rules import Rule
 from langchain_toolmemory.learning.totals import Totals
 from langchain_toolmemory.store.counters import advance
 from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.encoding import as_text, decoder
 from langchain_toolmemory.store.schema import guidelines, tools
 
 EDITION = "edition"
 RECALLED = "recalled"
-"""The edition of the last rollback or erasure. No thread stays on an earlier one."""
+"""The edition of the last rollback. No thread stays on an earlier one."""
+REWRITTEN = "rewritten"
+"""Advances when stored versions lose lines, so that threads read their edition again."""
 
-decode_rules = msgspec.json.Decoder(list[Rule]).decode
-decode_totals = msgspec.json.Decoder(Totals).decode
-decode_guideline = msgspec.json.Decoder(Guideline).decode
-_decode_evidence = msgspec.json.Decoder(Evidence).decode
+decode_rules = decoder(list[Rule], "a tool's rules")
+decode_guideline = decoder(Guideline, "a guideline")
+_decode_totals = decoder(Totals, "a tool's totals")
+_decode_evidence = decoder(Evidence, "a tool's evidence")
 
 
-def as_text(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+def decode_totals(text: str) -> Totals:
+    return _decode_totals(text) or Totals()
 
 
 class Dossier(Struct):
@@ -49,6 +52,10 @@ class Dossier(Struct):
     review_at: float | None = None
     rules_changed: bool = False
     published: bool = False
+    version: int = 0
+    """Of its newest guideline."""
+    damaged: bool = False
+    """Its row could not be decoded, and must be rebuilt from the log."""
 
 
 class Dossiers:
@@ -60,7 +67,8 @@ class Dossiers:
             & (guidelines.c.origin == tools.c.origin)
         )
         newest = select(guidelines.c.body).where(own).order_by(guidelines.c.version.desc()).limit(1)
-        self._all = select(tools, newest.scalar_subquery().label("body")).where(db.mine(tools))
+        version = select(func.max(guidelines.c.version)).where(own).scalar_subquery().label("version")
+        self._all = select(tools, newest.scalar_subquery().label("body"), version).where(db.mine(tools))
         self._named = self._all.where(tools.c.tool.in_(bindparam("names", expanding=True)))
         self._revisions = select(tools.c.tool, tools.c.origin, tools.c.revision).where(db.mine(tools))
         self._origins = select(tools.c.origin).where(db.mine(tools), tools.c.tool == bindparam("name"))
@@ -90,7 +98,7 @@ class Dossiers:
     def parameters(self, connection: Connection, name: str | None) -> set[str]:
         """Of every tool with this name, or with any."""
         rows = connection.execute(self._all) if name is None else connection.execute(self._named, {"names": [name]})
-        definitions = (_decode_evidence(row.knowledge).definition for row in rows)
+        definitions = (_dossier(row).evidence.definition for row in rows)
         return {path for definition in definitions if definition for path in definition.parameters}
 
     def one(self, connection: Connection, tool: str, origin: str | None) -> Dossier:
@@ -107,7 +115,7 @@ class Dossiers:
 
     def history(self, connection: Connection, key: ToolKey) -> list[Guideline]:
         query = select(guidelines.c.body).where(self._db.mine(guidelines, tool=key.name, origin=key.origin))
-        return [decode_guideline(body) for body in connection.scalars(query.order_by(guidelines.c.version))]
+        return list(filter(None, map(decode_guideline, connection.scalars(query.order_by(guidelines.c.version)))))
 
     def rewrite(self, connection: Connection, guideline: Guideline) -> None:
         which = self._db.mine(guidelines, tool=guideline.tool, origin=guideline.origin, version=guideline.version)
@@ -119,6 +127,10 @@ class Dossiers:
         connection.execute(guidelines.update().where(current).values(replaced_in=edition))
         row = {**key, "version": guideline.version, "edition": edition, "replaced_in": None}
         self._db.upsert(connection, guidelines, [{**row, "body": as_text(guideline)}])
+
+    def note_rewritten(self, connection: Connection) -> None:
+        advance(self._db, connection, EDITION)
+        advance(self._db, connection, REWRITTEN)
 
     def recall_editions(self, connection: Connection) -> None:
         """Moves every thread on to the current guidelines."""
@@ -149,13 +161,16 @@ class Dossiers:
 
 
 def _dossier(row: Row[Any]) -> Dossier:
+    totals, evidence, rules = _decode_totals(row.totals), _decode_evidence(row.knowledge), decode_rules(row.rules)
     return Dossier(
         ToolKey(row.tool, row.origin),
-        decode_totals(row.totals),
+        totals or Totals(),
         decode_totals(row.pruned),
-        _decode_evidence(row.knowledge),
-        decode_rules(row.rules),
+        evidence or Evidence(),
+        rules or [],
         decode_guideline(row.body) if row.body else None,
         row.edition,
         row.review_at,
+        version=row.version or 0,
+        damaged=totals is None or evidence is None or rules is None,
     )

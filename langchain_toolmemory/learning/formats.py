@@ -105,6 +105,12 @@ def rewritten_date(text: str, layout: str) -> str | None:
     return None
 
 
+def reads_one_way(date: str, layout: str) -> bool:
+    """Whether it is the same day in every locale. Dots mean that the day is first; slashes and dashes do not say."""
+    readings = format_of(date).split("|")
+    return layout.startswith("%d.") or len({_parsed(date, reading) for reading in readings}) == 1
+
+
 def _parsed(text: str, layout: str) -> datetime:
     return datetime.strptime(text, layout.replace("%-", "%").replace("Z", "%z"))  # noqa: DTZ007
 

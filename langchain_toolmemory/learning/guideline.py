@@ -62,6 +62,14 @@ class Guideline(Struct, omit_defaults=True):
         return [(line.text, line.evidence) for line in self.lines]
 
 
+def rules_in_force(rules: list[Rule], guideline: Guideline | None) -> list[Rule]:
+    """For hints and repairs. A pinned guideline allows only the rules that it states."""
+    if not (guideline and guideline.pinned):
+        return rules
+    stated = {line.text for line in guideline.lines}
+    return [rule for rule in rules if instruction(rule) in stated]
+
+
 def recent_outcomes(evidence: Evidence, now: float) -> str:
     outcomes = evidence.outcomes
     for outage in reversed(outages(outcomes)):

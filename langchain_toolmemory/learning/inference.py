@@ -122,7 +122,9 @@ def _form_rules(evidence: Evidence, path: str, suspects: dict[str, Suspect]) -> 
             continue
         uniform = len(accepted) == 1 and sum(worked.values()) >= 10 and accepted != [TEXT]
         closed = kind == "type" or (kind == "format" and (uniform or all(map(is_date, accepted))))
-        yield _backed(Rule(kind, path, accepted, rejected, closed), evidence, [guilty[form] for form in rejected])
+        yield _backed(
+            Rule(kind, path, accepted, rejected, sorted(worked), closed), evidence, [guilty[form] for form in rejected]
+        )
 
 
 def _worked_forms(evidence: Evidence, path: str, facet: str) -> dict[str, int]:

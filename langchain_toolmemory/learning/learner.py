@@ -5,7 +5,7 @@ exactly once, in whatever order workers commit.
 """
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from langchain_toolmemory.core.clock import to_datetime
 from langchain_toolmemory.core.definition import Definition
 from langchain_toolmemory.core.masking import without_echoes
 from langchain_toolmemory.core.records import CallRecord, ToolKey, map_contents
+from langchain_toolmemory.core.tool_names import ToolNames
 from langchain_toolmemory.learning.dossiers import Dossier, Dossiers
 from langchain_toolmemory.learning.evidence import Evidence, Worked, note_call, note_success, values_of
 from langchain_toolmemory.learning.failures import category_of
@@ -33,6 +34,7 @@ from langchain_toolmemory.learning.inference import infer_rules
 from langchain_toolmemory.learning.outages import CODES, FORGOTTEN_AFTER, SUCCESS
 from langchain_toolmemory.learning.rules import Rule
 from langchain_toolmemory.learning.suspicion import note_failure, note_retry, suspects_without
+from langchain_toolmemory.learning.totals import Totals
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.log import Entry, Log
 
@@ -43,7 +45,7 @@ _OWN_WORDS = ("note", "figures", "failures")
 
 
 class Learner:
-    def __init__(self, db: Database, log: Log, *, trusting: bool, quote_errors: Collection[str]) -> None:
+    def __init__(self, db: Database, log: Log, *, trusting: bool, quote_errors: ToolNames) -> None:
         self._db, self._log = db, log
         self.dossiers = Dossiers(db)
         self.trusting, self._quote_errors = trusting, quote_errors
@@ -58,9 +60,12 @@ class Learner:
         with self.dossiers.editing(connection, keys) as dossiers:
             for key, own in by_tool.items():
                 dossier = dossiers[ToolKey(*key)]
-                dossier.totals.add(entry.call for entry in own)
-                if self._fold(dossier, own):
-                    self._reconsider(dossier)
+                if dossier.damaged:
+                    self._rebuild(connection, dossier, own[-1].definition)
+                else:
+                    dossier.totals.add(entry.call for entry in own)
+                    if self._fold(dossier, own):
+                        self._reconsider(dossier)
                 if publish:
                     self.review(dossier)
             self._mask(connection, dossiers, echoing)
@@ -132,6 +137,14 @@ class Learner:
     def caller_hash(self, caller: str) -> str:
         return self._db.hash(caller, 6)
 
+    def _rebuild(self, connection: Connection, dossier: Dossier, definition: Definition | None) -> None:
+        dossier.totals, dossier.evidence = Totals().merge(dossier.pruned), Evidence(definition)
+        for page in self._log.pages(self._log.matching(tool=dossier.key.name, origin=dossier.key.origin), connection):
+            dossier.totals.add(page)
+            self._fold(dossier, map(Entry, page))
+        self._reconsider(dossier)
+        dossier.rules_changed = True
+
     def _mask(
         self, connection: Connection, dossiers: dict[ToolKey, Dossier], echoing: Sequence[tuple[CallRecord, list[str]]]
     ) -> None:
@@ -146,7 +159,7 @@ class Learner:
                 tainted.add(call.key)
         for key in tainted:
             self.unlearn(connection, dossiers[key], ())
-            self.dossiers.recall_editions(connection)
+            self.dossiers.note_rewritten(connection)
 
     def _fold(self, dossier: Dossier, entries: Iterable[Entry]) -> bool:
         evidence, news, last = dossier.evidence, False, None
@@ -182,7 +195,7 @@ class Learner:
 
 def publish(dossier: Dossier, lines: list[Line], figures: Figures | None, author: str, pinned: bool = False) -> None:
     # One transaction makes one version, however often it changes its mind.
-    version = (dossier.guideline.version if dossier.guideline else 0) + (not dossier.published)
+    version = dossier.version + (not dossier.published)
     now, schema = to_datetime(time.time()), dossier.evidence.schema
     dossier.guideline = Guideline(*dossier.key, version, now, author, lines, figures, pinned, schema)
     dossier.published = True

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from langchain_toolmemory.core.errors import ToolMemoryError
+from langchain_toolmemory.core.errors import ErrorBoundary, ToolMemoryError
 from langchain_toolmemory.core.records import ToolKey
 from langchain_toolmemory.learning.history import Past, Use, read_pasts
 from langchain_toolmemory.learning.outages import FORGOTTEN_AFTER, outages
@@ -74,10 +74,9 @@ class Ranker:
 
     def rank(self, text: str, k: int, *, patient: bool) -> list[tuple[int, float]]:
         """Positions in the catalogue with their scores, best first. Without the store, descriptions decide."""
-        try:
+        learned = self._last
+        with ErrorBoundary("reading the tools' history"):
             learned = self.learned.now() if patient else self.learned.soon(_PATIENCE, first=_FIRST_PATIENCE)
-        except ToolMemoryError:
-            learned = self._last
         query = query_for(text, self._embedder)
         scores = self._search(self._described, query, self._everyone, k)
         if learned:

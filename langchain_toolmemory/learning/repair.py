@@ -7,17 +7,22 @@ from typing import Any
 
 import msgspec
 
-from langchain_toolmemory.core.definition import MAX_PATH_DEPTH, child_path
+from langchain_toolmemory.core.definition import MAX_PATH_DEPTH, Definition, child_path
+from langchain_toolmemory.core.preview import json_type
 from langchain_toolmemory.learning.evidence import values_of
-from langchain_toolmemory.learning.formats import is_date, rewritten_date
+from langchain_toolmemory.learning.formats import fits, format_of, is_date, reads_one_way, rewritten_date
 from langchain_toolmemory.learning.rules import Rule, offends
 
 _PAIRS_TO_RENAME = 2
-_MAY_BE_SEVERAL = re.compile(r"[,;|\n，、]| and |^\s*[\[({]|^\s*$")
+# With a space or any other mark in it, a text could be several items. So could a range, or a word for all or none.
+_ONE_ITEM = re.compile(r"[\w@./#-]+|https?://[^\s,;|]+")
+_NOT_AN_ITEM = re.compile(r"(?i)all|any|none|null|nil|n/a|-|\d+(-|\.\.)\d+")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,14}")
 
 
-def repaired(args: dict[str, Any], rules: Iterable[Rule]) -> tuple[dict[str, Any], list[Rule]]:
+def repaired(
+    args: dict[str, Any], rules: Iterable[Rule], definition: Definition | None, caller: str | None
+) -> tuple[dict[str, Any], list[Rule]]:
     """A copy of the arguments, and the rules that changed it."""
     by_path: dict[str, list[Rule]] = {}
     for rule in rules:
@@ -27,7 +32,10 @@ def repaired(args: dict[str, Any], rules: Iterable[Rule]) -> tuple[dict[str, Any
 
     def visit(value: Any, path: str, depth: int) -> Any:
         for rule in by_path.get(path, ()):
-            if rule.kind != "rename" and (fixed := _converted(value, rule)) is not None:
+            declared = definition.parameters.get(path) if definition else None
+            if rule.kind == "type" and declared and json_type(value) in declared.types:
+                continue  # the tool takes both types, and may read them differently
+            if rule.kind != "rename" and (fixed := _converted(value, rule, caller in rule.callers)) is not None:
                 value = fixed
                 applied.append(rule)
         if depth < MAX_PATH_DEPTH and isinstance(value, list):
@@ -49,21 +57,25 @@ def repaired(args: dict[str, Any], rules: Iterable[Rule]) -> tuple[dict[str, Any
     return result, list({id(rule): rule for rule in applied}.values())
 
 
-def _converted(value: Any, rule: Rule) -> Any:
-    accepted = [form for form in rule.accepted if form != "null"]
-    if len(accepted) != 1 or not offends(rule, values_of({"value": value}, None)[0]):
+def _converted(value: Any, rule: Rule, own_lesson: bool) -> Any:
+    accepted, given = [form for form in rule.accepted if form != "null"], values_of({"value": value}, None)[0]
+    if len(accepted) != 1 or not offends(rule, given):
+        return None
+    if fits(format_of(value) if rule.kind == "format" else json_type(value), rule.worked):
         return None
     [wanted] = accepted
     if rule.kind == "format":
-        return rewritten_date(value, wanted) if is_date(wanted) else None
+        date = rewritten_date(value, wanted) if is_date(wanted) else None
+        return date if date and (own_lesson or reads_one_way(date, wanted)) else None
     if isinstance(value, str) and wanted in ("array", "object"):
         with suppress(ValueError, RecursionError):
             parsed = msgspec.json.decode(value)
             if isinstance(parsed, list if wanted == "array" else dict):
                 return parsed
-    if wanted == "array" and value is not None:
-        # "a, b" could be one item or two.
-        return None if isinstance(value, str) and _MAY_BE_SEVERAL.search(value) else [value]
+    if wanted == "array" and isinstance(value, str):
+        return [value] if _ONE_ITEM.fullmatch(value) and not _NOT_AN_ITEM.fullmatch(value) else None
+    if wanted == "array" and type(value) in (int, float, dict) and value:
+        return [value]
     if wanted == "integer" and isinstance(value, float) and value.is_integer():
         return int(value)
     if wanted in ("integer", "number") and isinstance(value, str) and _PLAIN_INTEGER.fullmatch(value):

@@ -1,18 +1,19 @@
 """Has calls judged and due tools summarised, and sees that one worker does each."""
 
+import random
 import time
 from collections.abc import Collection
 
 from sqlalchemy import select
 
-from langchain_toolmemory.core.errors import logger
+from langchain_toolmemory.core.errors import logger, warn_once
 from langchain_toolmemory.core.records import ToolKey
 from langchain_toolmemory.core.redaction import Scanner
 from langchain_toolmemory.learning.dossiers import Dossier
 from langchain_toolmemory.learning.due import RECENT, Backlog, Backlogs, Due, mark_summarized
 from langchain_toolmemory.learning.guideline import Line
 from langchain_toolmemory.learning.learner import LEARNED, Learner
-from langchain_toolmemory.model import TIMEOUT, Model, ModelError
+from langchain_toolmemory.model import TIMEOUT, Model, ModelError, UnusableAnswerError
 from langchain_toolmemory.store.counters import SCRUBS, lease, read_counter
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.log import Log
@@ -20,6 +21,7 @@ from langchain_toolmemory.store.schema import tools
 
 _LEASE = 2 * TIMEOUT
 _LONGEST_PAUSE = 900.0
+_FAILURES_IN_A_ROW = 3
 
 
 class Reviewer:
@@ -54,14 +56,20 @@ class Reviewer:
         from langchain_toolmemory.learning.judge import Judge  # pydantic is slow to import, for a command
 
         judge = Judge(self._db, self._log, self._learner, self._model, self._scanner)
-        for caller in judge.waiting_callers(ripe_only=ripe_only):
+        # In a new order each time, so that no caller whose batch always fails is always first.
+        waiting, failures = judge.waiting_callers(ripe_only=ripe_only), list[ModelError]()
+        random.Random().shuffle(waiting)
+        for caller in waiting:
             with lease(self._db, f"judge {self._learner.caller_hash(caller or '')}", _LEASE) as held:
                 deadline = time.monotonic() + _LEASE - TIMEOUT
                 try:
                     judge.judge(caller, lambda: held and time.monotonic() < deadline)  # noqa: B023
+                    failures, self._pause = [], 0.0
                 except ModelError as error:
-                    self._back_off(error)
-                    return
+                    failures.append(error)
+            if len(failures) == min(_FAILURES_IN_A_ROW, len(waiting)):
+                self._back_off(failures[-1])
+                return
 
     def _summarize(self, names: Collection[str] | None, due: Due | None, recent: int) -> None:
         with self._db.read() as connection:
@@ -91,6 +99,9 @@ class Reviewer:
             return
         try:
             lines = summary_lines(model, self._scanner, dossier, calls, trusting=self._learner.trusting)
+        except UnusableAnswerError as error:  # this tool waits until it is due again; the others need not
+            warn_once(f"{error} Guidelines keep their last good summary.")
+            self._publish({key: None}, due)
         except ModelError as error:
             self._back_off(error)
             self._publish({key: None}, due, mark=False)

@@ -20,6 +20,8 @@ class Rule(Struct, omit_defaults=True):
     accepted: list[str] = []
     """Types, formats or schema values that work; for a rename the right name; for `first` the other tool."""
     rejected: list[str] = []
+    worked: list[str] = []
+    """Forms that have ever worked. A repair leaves them alone."""
     closed: bool = False
     """Whether anything not accepted breaks it, rather than only what has been seen to fail."""
     limit: float | None = None

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, or_, select
 
 from langchain_toolmemory.core.records import ToolKey
-from langchain_toolmemory.learning.dossiers import EDITION, RECALLED, decode_guideline, decode_rules
-from langchain_toolmemory.learning.guideline import Guideline
+from langchain_toolmemory.learning.dossiers import EDITION, RECALLED, REWRITTEN, decode_guideline, decode_rules
+from langchain_toolmemory.learning.guideline import Guideline, rules_in_force
 from langchain_toolmemory.learning.rules import Rule
 from langchain_toolmemory.store.counters import SCRUBS
 from langchain_toolmemory.store.database import Database
@@ -26,9 +26,13 @@ class Stock(NamedTuple):
 
     edition: int = -1
     recalled: int = 0
+    rewritten: int = 0
     scrubs: int = 0
     guidelines: Edition = {}
     rules: Mapping[ToolKey, list[Rule]] = {}
+
+    def in_force(self, key: ToolKey) -> list[Rule]:
+        return rules_in_force(self.rules.get(key, []), self.guidelines.get(key))
 
 
 class Shelf:
@@ -38,7 +42,7 @@ class Shelf:
         self._loaded_at = 0.0
         self._editions: LRUCache[int, Edition] = LRUCache(256)
         self._numbers = select(counters.c.name, counters.c.value).where(
-            db.mine(counters), counters.c.name.in_([EDITION, RECALLED, SCRUBS])
+            db.mine(counters), counters.c.name.in_([EDITION, RECALLED, REWRITTEN, SCRUBS])
         )
 
     @property
@@ -53,22 +57,22 @@ class Shelf:
     def load(self, connection: Connection) -> None:
         old = self.stock
         numbers = dict(connection.execute(self._numbers).all())
-        edition, recalled, scrubs = (numbers.get(name, 0) for name in (EDITION, RECALLED, SCRUBS))
+        edition, recalled, rewritten, scrubs = (numbers.get(name, 0) for name in (EDITION, RECALLED, REWRITTEN, SCRUBS))
         self._loaded_at = time.monotonic()
         if (edition, scrubs) == (old.edition, old.scrubs):
             return
-        base = old if recalled == old.recalled else Stock()  # after a recall, rows may be gone or rewritten
+        base = old if (recalled, rewritten) == (old.recalled, old.rewritten) else Stock()  # else rows may be gone
         changed = self._as_of(connection, edition, guidelines.c.edition > base.edition)
         query = select(tools.c.tool, tools.c.origin, tools.c.rules).where(
             self._db.mine(tools), tools.c.edition > max(base.edition, 0)
         )
-        rules = {ToolKey(name, origin): decode_rules(text) for name, origin, text in connection.execute(query)}
+        rules = {ToolKey(name, origin): decode_rules(text) or [] for name, origin, text in connection.execute(query)}
         current = {**base.guidelines, **changed} if changed else base.guidelines
-        if recalled != old.recalled:
+        if base is not old:
             self._editions.clear()
         self._editions[edition] = current
         if (edition, scrubs) > (self.stock.edition, self.stock.scrubs):  # another thread may have overtaken us
-            self.stock = Stock(edition, recalled, scrubs, current, {**base.rules, **rules})
+            self.stock = Stock(edition, recalled, rewritten, scrubs, current, {**base.rules, **rules})
         if scrubs != old.scrubs and old.edition >= 0:
             self._on_scrub()
 
@@ -91,5 +95,5 @@ class Shelf:
             or_(guidelines.c.replaced_in.is_(None), guidelines.c.replaced_in > number),
             *where,
         )
-        found = (self.as_shown(decode_guideline(body)) for body in connection.scalars(query))
+        found = map(self.as_shown, filter(None, map(decode_guideline, connection.scalars(query))))
         return {ToolKey(guideline.tool, guideline.origin): guideline for guideline in found}

@@ -1,20 +1,21 @@
 """What each thread has been shown, so that it is shown the same again, by any worker.
 
-A thread holds one edition of the guidelines, and the note that went with each of its requests. Both are let
-go after an idle spell, by which time no provider has the prompt cached.
+A thread holds one edition of the guidelines, and the note that went with each of its requests. The notes are
+let go after an idle spell, by which time no provider has the prompt cached. So is the edition, but only where we
+can keep the request valid when the tools change: `renew`.
 """
 
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from operator import itemgetter
+from functools import partial
 from typing import Any
 
 import xxhash
 from cachebox import LRUCache
-from sqlalchemy import Connection, bindparam, select, tuple_
+from sqlalchemy import Connection, bindparam, exists, select
 
-from langchain_toolmemory.core.clock import HOUR, MINUTE
+from langchain_toolmemory.core.clock import DAY, HOUR, MINUTE
 from langchain_toolmemory.core.errors import ToolMemoryError
 from langchain_toolmemory.core.identity import Identity
 from langchain_toolmemory.learning.shelf import Edition, Shelf
@@ -25,18 +26,20 @@ from langchain_toolmemory.store.schema import thread_notes, threads
 from langchain_toolmemory.store.writer import Writer
 
 IDLE = HOUR
+SENT = "sent"
+"""The note that lists a hand-built graph's stamps. Other workers append to it."""
 
+_KEPT_FOR = 365 * DAY
 _MAX_THREADS = 10_000
 _TOUCH_EVERY = 5 * MINUTE
 _PATIENCE = 0.5  # longer than other waits: giving up changes what the thread is shown
-_COUNT = f"SELECT count(*) FROM {threads.name} WHERE workspace = ? AND caller = ? AND thread_id = ?"
 
 
 class Thread:
-    __slots__ = ("edition", "guidelines", "last_request", "notes", "seen_at", "stored_at")
+    __slots__ = ("edition", "guidelines", "last_request", "notes", "rewritten", "seen_at", "stored_at")
 
-    def __init__(self, edition: int, guidelines: Edition) -> None:
-        self.edition, self.guidelines = edition, guidelines
+    def __init__(self, edition: int, guidelines: Edition, rewritten: int) -> None:
+        self.edition, self.guidelines, self.rewritten = edition, guidelines, rewritten
         self.notes: dict[str, str] = {}
         self.last_request: str | None = None
         self.seen_at, self.stored_at = time.time(), 0.0
@@ -57,38 +60,43 @@ class Threads:
         name = f"{self._db.workspace}\0{identity.caller}\0{identity.thread_id or identity.run}"
         return xxhash.xxh3_64_intdigest(name.encode()) / 2**64 >= self.holdout
 
-    def known(self, identity: Identity) -> Thread | None:
+    def known(self, identity: Identity, *, renew: bool) -> Thread | None:
         """The thread, if finding it takes no query."""
         stock, now = self._shelf.stock, time.time()
         thread = self._known.get(identity)
-        if thread and now - thread.seen_at < IDLE and max(thread.edition, 0) >= stock.recalled:
+        # After an idle spell, another worker may have renewed it.
+        fresh = thread and (now - thread.seen_at < IDLE or not (renew or identity.thread_id))
+        if thread and fresh and max(thread.edition, 0) >= stock.recalled and thread.rewritten == stock.rewritten:
             thread.seen_at = now
             if now - thread.stored_at > _TOUCH_EVERY:
                 self._store(identity, thread)
             return thread
-        return None if identity.thread_id or self._shelf.stale else self.start(identity)
+        return None if thread or identity.thread_id or self._shelf.stale else self.start(identity)
 
-    def find(self, identity: Identity) -> Thread:
+    def find(self, identity: Identity, *, renew: bool) -> Thread:
         """Asks the database, briefly. If it does not answer, the thread starts from what this worker has."""
-        if thread := self.known(identity):
+        if thread := self.known(identity, renew=renew):
             return thread
-        which = self._db.workspace, str(identity.caller), identity.thread_id or ""
-        if not self._shelf.stale and self._db.glance(_COUNT, which, deadline=_PATIENCE) == 0:
-            return self.start(identity)
         with suppress(ToolMemoryError):
-            if thread := self._db.quickly(lambda connection: self._load(connection, identity), deadline=_PATIENCE):
+            if thread := self._db.quickly(partial(self._load, identity=identity, renew=renew), deadline=_PATIENCE):
                 return self._keep(identity, thread)
         return self.start(identity)
 
     def start(self, identity: Identity) -> Thread:
         stock = self._shelf.stock
-        return self._keep(identity, Thread(stock.edition, stock.guidelines))
+        return self._keep(identity, Thread(stock.edition, stock.guidelines, stock.rewritten))
 
     def load_notes(self, identity: Identity, thread: Thread) -> None:
         if identity.thread_id:
             with suppress(ToolMemoryError):
                 rows = self._db.quickly(lambda connection: connection.execute(self._notes, _row(identity)).all())
-                thread.notes.update({key: note for key, note in rows if key not in thread.notes})
+                thread.notes.update(
+                    {
+                        key: note
+                        for key, note in rows
+                        if key not in thread.notes or (len(note) > len(thread.notes[key]) > 0 and key == SENT)
+                    }
+                )
 
     def add_note(self, identity: Identity, thread: Thread, message: str, note: str) -> None:
         thread.notes[message] = note
@@ -106,17 +114,21 @@ class Threads:
         same = [table.c[name] == bindparam(name) for name in ("caller", "thread_id")]
         return [self._db.mine(table), *same]
 
-    def _load(self, connection: Connection, identity: Identity) -> Thread | None:
+    def _load(self, connection: Connection, identity: Identity, *, renew: bool) -> Thread | None:
         if self._shelf.stale:
             self._shelf.load(connection)
-        row = connection.execute(self._stored, _row(identity)).first() if identity.thread_id else None
-        if row is None or time.time() - row.seen_at > IDLE + _TOUCH_EVERY:
+        stock, last = self._shelf.stock, self._known.get(identity)
+        if identity.thread_id and not (last and time.time() - last.seen_at < IDLE):
+            last = connection.execute(self._stored, _row(identity)).first() or last  # type: ignore[assignment]
+        if last is None or (renew and time.time() - last.seen_at > IDLE + _TOUCH_EVERY):
             return None
-        if max(row.edition, 0) < self._shelf.stock.recalled:
+        if max(last.edition, 0) < stock.recalled:
             return None
-        return Thread(row.edition, self._shelf.edition(connection, row.edition))
+        return Thread(last.edition, self._shelf.edition(connection, last.edition), stock.rewritten)
 
     def _keep(self, identity: Identity, thread: Thread) -> Thread:
+        if identity.run and (before := self._known.get(identity)):
+            thread.notes, thread.last_request = before.notes, before.last_request
         if identity.thread_id or identity.run:
             self._known[identity] = thread
             self._store(identity, thread)
@@ -129,13 +141,17 @@ class Threads:
             self._writer.defer(self._write_threads, identity, row)
 
     def _write_threads(self, connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
-        rows = self._log.unerased(connection, rows, itemgetter("caller", "seen_at"))
+        if erased_at := self._log.erasures(connection, rows[0]["seen_at"]):
+            rows = [row for row in rows if row["seen_at"] > erased_at(row["caller"])]
         self._db.upsert(connection, threads, sorted(rows, key=lambda row: (row["caller"], row["thread_id"])))
         if (now := time.time()) - self._swept_at > _TOUCH_EVERY:
-            self._swept_at, idle = now, threads.c.seen_at < now - 2 * IDLE
-            gone = select(threads.c.caller, threads.c.thread_id).where(self._db.mine(threads), idle)
-            self._db.delete(connection, thread_notes, tuple_(thread_notes.c.caller, thread_notes.c.thread_id).in_(gone))
-            self._db.delete(connection, threads, idle)
+            self._swept_at, notes = now, thread_notes.c
+            active = exists().where(
+                self._db.mine(threads, caller=notes.caller, thread_id=notes.thread_id),
+                threads.c.seen_at > now - 2 * IDLE,
+            )
+            self._db.delete(connection, thread_notes, ~active)
+            self._db.delete(connection, threads, threads.c.seen_at < now - _KEPT_FOR)
 
     def _write_notes(self, connection: Connection, items: Sequence[tuple[dict[str, Any], int]]) -> None:
         # A note made before a fact was forgotten may quote it.

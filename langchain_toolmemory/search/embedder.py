@@ -5,6 +5,7 @@ A model is recognised by what it makes of a fixed text, since neither its class 
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
 
 _BATCH = 256
+_ANY_MODEL_TAKES = 100  # characters
 _SAME_MODEL = 0.995  # hosted models do not repeat their vectors exactly
 _PAUSE_AFTER_FAILURE = 5.0
 _PROBES = [
@@ -69,7 +71,7 @@ class Embedder:
             baseline = self._identified().baseline
             vector = self._recent.get((True, text))
             if vector is None:
-                vector = self._recent[True, text] = self._run(lambda: [self._source.embed_query(text)])[0]
+                vector = self._recent[True, text] = self._run([text], query=True)[0]
         except ToolMemoryError:
             return Query(telling_terms(text))
         return Query(telling_terms(text), vector, baseline)
@@ -77,7 +79,7 @@ class Embedder:
     def unstored(self, texts: Sequence[str]) -> list[Floats]:
         known = {text: self._recent.get((False, text)) for text in texts}
         if missing := [text for text, vector in known.items() if vector is None]:
-            for text, vector in zip(missing, self._run(lambda: self._source.embed_documents(missing)), strict=True):
+            for text, vector in zip(missing, self._run(missing, query=False), strict=True):
                 known[text] = self._recent[False, text] = vector
         return [np.asarray(known[text]) for text in texts]
 
@@ -144,11 +146,26 @@ class Embedder:
             connection.execute(embedders.insert().values(id=model, probe=probe.astype("<f4").tobytes()))
             return model
 
-    def _run(self, embed: Callable[[], Any]) -> Floats:
+    def _vectors(self, texts: list[str], query: bool) -> list[Any]:
+        """Providers refuse a text that is too long, or a batch that is too large, with the errors of an outage."""
+        try:
+            return [self._source.embed_query(texts[0])] if query else list(self._source.embed_documents(texts))
+        except Exception:
+            # If this fails too, it is an outage.
+            probe = self._source.embed_query(_PROBES[0]) if query else self._source.embed_documents(_PROBES[:1])[0]
+        if len(texts) > 1:
+            return self._vectors(texts[: len(texts) // 2], query) + self._vectors(texts[len(texts) // 2 :], query)
+        if len(texts[0]) > _ANY_MODEL_TAKES:
+            return self._vectors([texts[0][: len(texts[0]) // 2]], query)
+        with suppress(Exception):  # the failure may have passed
+            return [self._source.embed_query(texts[0])] if query else list(self._source.embed_documents(texts))
+        return [np.zeros(len(probe))]  # it is found by its words alone
+
+    def _run(self, texts: list[str], *, query: bool) -> Floats:
         if self._failed_at is not None and time.monotonic() < self._failed_at + _PAUSE_AFTER_FAILURE:
             raise EmbeddingError("The embedding model failed a moment ago.")
         try:
-            raw = np.asarray_chkfinite(embed(), np.float32)
+            raw = np.asarray_chkfinite(self._vectors(texts, query), np.float32)
             unit: Floats = raw / np.maximum(np.linalg.norm(raw, axis=1, keepdims=True), 1e-12)
         except Exception as error:
             if self._failed_at is None:

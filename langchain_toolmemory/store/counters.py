@@ -16,16 +16,11 @@ SCRUBS = "scrubs"
 
 _NAMED = (counters.c.workspace == bindparam("space")) & (counters.c.name == bindparam("counter"))
 _READ = select(counters.c.value).where(_NAMED)
-_GLANCE = f"SELECT coalesce(max(value), 0) FROM {counters.name} WHERE workspace = ? AND name = ?"
 _ADD = counters.update().where(_NAMED).values(value=counters.c.value + bindparam("amount")).returning(counters.c.value)
 
 
 def read_counter(db: Database, connection: Connection, name: str) -> int:
     return connection.scalar(_READ, {"space": db.workspace, "counter": name}) or 0
-
-
-def glance_at_counter(db: Database, name: str) -> int | None:
-    return db.glance(_GLANCE, (db.workspace, name))
 
 
 def advance(db: Database, connection: Connection, name: str, amount: int = 1) -> int:

@@ -17,11 +17,11 @@ from sqlalchemy import ColumnElement, Connection, Engine, Table, exc, select
 from langchain_toolmemory.core import forking
 from langchain_toolmemory.core.errors import InputError, RejectedError, StoreUnavailableError
 from langchain_toolmemory.core.hashing import keyed
+from langchain_toolmemory.core.twins import on_event_loop
 from langchain_toolmemory.store import migrations, schema
 from langchain_toolmemory.store.backends import PATIENCE, Backend
 from langchain_toolmemory.store.background import Workers
 from langchain_toolmemory.store.fork_gate import gate
-from langchain_toolmemory.store.glance import Glancer
 
 T = TypeVar("T")
 
@@ -41,7 +41,6 @@ class Database:
         self._key: bytes | None = None
         self._gate: AbstractContextManager[None] = gate if backend.in_process else nullcontext()
         self._workers = Workers("toolmemory-query", 4)
-        self._glancer = Glancer(backend)
         self._paused_until = 0.0
         self._upsert = cache(self._build_upsert)
         forking.reset_in_children(self)
@@ -65,7 +64,6 @@ class Database:
         with self._gate:
             for engine in self._engines:
                 engine.dispose()
-            self._glancer.dispose()
 
     def reset_after_fork(self) -> None:
         for engine in self._engines:
@@ -94,26 +92,11 @@ class Database:
 
     def quickly(self, job: Callable[[Connection], T], *, write: bool = False, deadline: float = DEADLINE) -> T:
         if time.monotonic() >= self._paused_until:
-            if self.backend.in_process and self._key is not None:
+            if self.backend.in_process and self._key is not None and not on_event_loop():
                 return self._run_impatiently(job, write)
             with suppress(TimeoutError):
                 return self._workers.attempt(lambda: self._run_impatiently(job, write), deadline)
         raise StoreUnavailableError(f"The database at {self.backend} is not answering.")
-
-    def glance(self, sql: str, parameters: Sequence[str], *, deadline: float = DEADLINE) -> int | None:
-        """Like `quickly`, for one number. None means: ask properly."""
-        try:
-            with self._gate:
-                return None if self.in_trouble else self._glancer.number(sql, parameters, deadline)
-        except TimeoutError:
-            self._paused_until = time.monotonic() + _PAUSE_AFTER_FAILURE
-            return None
-
-    def stay_ready(self) -> None:
-        """Restores what `glance` needs, after a failure or a fork."""
-        self.open()
-        with self._gate, self._translated():
-            self._glancer.connect(self._engines[1])
 
     def hash(self, data: bytes | str, size: int = 16) -> str:
         return keyed(self._key or self.open(), data, size)
@@ -167,7 +150,7 @@ class Database:
         if not self._engines:
             self._engines = (self.backend.engine(impatient=False), self.backend.engine(impatient=True))
             if self.backend.in_process:
-                gate.holders.update([*self._engines, self._glancer])
+                gate.holders.update(self._engines)
         with self._engines[0].connect() as connection:
             version = migrations.version_of(connection)
             if version == 0 and not self._create:
@@ -182,8 +165,8 @@ class Database:
                 with suppress(exc.OperationalError):  # for a restored backup, unless it is read-only
                     self.backend.configure(connection, 0)
             stored = connection.scalar(select(schema.settings.c.value).where(schema.settings.c.name == "hash_key"))
-        self._glancer.connect(self._engines[1])
-        self._engines[1].connect().close()  # so that no agent's short deadline is spent on connecting
+        with suppress(exc.DBAPIError):  # a server with one free slot still takes the records
+            self._engines[1].connect().close()  # so that no agent's short deadline is spent on connecting
         return hashlib.sha256(f"{stored}{os.environ.get('TOOLMEMORY_SECRET', '')}".encode()).digest()
 
     @contextmanager

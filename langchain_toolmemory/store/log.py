@@ -1,17 +1,17 @@
 """The call log: one row a call."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from datetime import datetime
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, Select, bindparam, or_, select, tuple_
 
-from langchain_toolmemory.core.clock import DAY, to_datetime, to_timestamp
+from langchain_toolmemory.core.clock import DAY, Moment, time_bound, to_datetime
 from langchain_toolmemory.core.definition import Definition
 from langchain_toolmemory.core.errors import InputError
 from langchain_toolmemory.core.hashing import keyed
@@ -20,9 +20,8 @@ from langchain_toolmemory.core.records import STATUSES, CallRecord, Retry, ToolK
 from langchain_toolmemory.core.redaction import storable
 from langchain_toolmemory.core.trail import Conversation
 from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.encoding import decoder
 from langchain_toolmemory.store.schema import calls, erasures
-
-T = TypeVar("T")
 
 PAGE = 1000
 
@@ -40,6 +39,8 @@ class Entry(Struct, gc=False):
     result_digest: bytes | None = None
     revealed: Sequence[str] = ()
     """Secrets that its conversation had not yet shown to be secrets."""
+    asked_at: float | None = None
+    """When the request was made, if this process has been holding it since."""
 
 
 class _Details(Struct, array_like=True):
@@ -66,7 +67,8 @@ class _Details(Struct, array_like=True):
 
 
 _details_of: Callable[[CallRecord], tuple[Any, ...]] = attrgetter(*_Details.__struct_fields__)
-_decode_details = msgspec.json.Decoder(_Details).decode
+_decode_details = decoder(_Details, "a call's details")
+_decode_content = decoder(tuple[Any, Any, str | None, str | None], "a call's content")
 
 
 def _texts(call: CallRecord) -> tuple[str, str]:
@@ -76,7 +78,8 @@ def _texts(call: CallRecord) -> tuple[str, str]:
 
 def record_of(row: Sequence[Any]) -> CallRecord:
     _, _, call_id, tool, origin, caller, thread_id, status, cached, started_at, _, content, details = row
-    args, output, error, request = msgspec.json.decode(content)
+    args, output, error, request = _decode_content(content) or (None,) * 4
+    decoded = _decode_details(details)
     return CallRecord(
         id=call_id,
         tool=tool,
@@ -90,7 +93,7 @@ def record_of(row: Sequence[Any]) -> CallRecord:
         output=output,
         error=error,
         request=request,
-        **msgspec.structs.asdict(_decode_details(details)),
+        **(msgspec.structs.asdict(decoded) if decoded else {}),
     )
 
 
@@ -151,15 +154,20 @@ class Log:
                 del fresh[known]
         return list(fresh.values())
 
-    def unerased(
-        self, connection: Connection, items: Sequence[T], origin: Callable[[T], tuple[str | None, float]]
-    ) -> Sequence[T]:
-        """Leaves out what began before another worker erased its caller. `origin` gives the caller and time."""
-        erased = dict(connection.execute(self._erased_since, {"since": origin(items[0])[1] - DAY}).all())
-        if not erased:
-            return items
-        origins = zip(items, map(origin, items), strict=True)
-        return [item for item, (caller, at) in origins if at > erased.get(self._db.hash(caller or ""), 0)]
+    def unerased(self, connection: Connection, entries: Sequence[Entry]) -> Sequence[Entry]:
+        """Leaves out the calls, and the requests, that began before another worker erased their caller."""
+        first = min(entry.asked_at or math.inf for entry in entries)
+        if not (erased_at := self.erasures(connection, min(first, entries[0].call.started_at.timestamp()))):
+            return entries
+        for entry in entries:
+            if entry.asked_at and entry.asked_at <= erased_at(entry.call.caller):
+                entry.call.request = None
+        return [entry for entry in entries if entry.call.started_at.timestamp() > erased_at(entry.call.caller)]
+
+    def erasures(self, connection: Connection, since: float) -> Callable[[str | None], float] | None:
+        """When each caller was last erased. None if nobody has been lately."""
+        erased = dict(connection.execute(self._erased_since, {"since": since - DAY}).all())
+        return (lambda caller: erased.get(self._db.hash(caller or ""), 0.0)) if erased else None
 
     def matching(self, *where: Any, **equal: object) -> Select[Any]:
         return select(calls).where(self._db.mine(calls, **equal), *where)
@@ -211,8 +219,8 @@ class Log:
         caller: CallerName | None = None,
         status: str | None = None,
         search: str | None = None,
-        since: datetime | float | None = None,
-        until: datetime | float | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
     ) -> Select[Any]:
         if status is not None and status not in STATUSES:
             raise InputError(f"status must be one of {', '.join(STATUSES)}, not {status!r}.")
@@ -221,9 +229,9 @@ class Log:
         if caller is not None:
             query = query.where(calls.c.caller == caller_named(caller))
         if since is not None:
-            query = query.where(calls.c.started_at >= to_timestamp(since))
+            query = query.where(calls.c.started_at >= time_bound(since, "since"))
         if until is not None:
-            query = query.where(calls.c.started_at <= to_timestamp(until))
+            query = query.where(calls.c.started_at <= time_bound(until, "until"))
         if search:
             contains, text = self._db.backend.contains, storable(search)
             query = query.where(

@@ -5,7 +5,7 @@ masked entries, a batch at a time.
 """
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cachebox import LRUCache
@@ -20,6 +20,7 @@ from langchain_toolmemory.core.outcome import FailurePredicate, Outcome, outcome
 from langchain_toolmemory.core.preview import Previewer, shape_of
 from langchain_toolmemory.core.records import CallRecord, Status, ToolKey, new_id
 from langchain_toolmemory.core.redaction import Scanner
+from langchain_toolmemory.core.tool_names import ToolNames
 from langchain_toolmemory.core.trail import MAX_CONVERSATIONS, Trails
 from langchain_toolmemory.store.log import Entry
 from langchain_toolmemory.store.secrets import Secrets
@@ -65,14 +66,17 @@ class Draft(Struct, gc=False):
     guided: bool | None = None
     original_args: Any = None
     after: tuple[str, ...] | None = None
+    asked_at: float | None = None
+    secrets: Sequence[str] = ()
+    """From the run's config, for the tool may echo them."""
 
 
 class Recorder:
-    def __init__(self, scanner: Scanner, shape_only: Collection[str], failed: Mapping[str, FailurePredicate]) -> None:
+    def __init__(self, scanner: Scanner, shape_only: ToolNames, failed: Mapping[str, FailurePredicate]) -> None:
         self.scanner = scanner
         self.trails = Trails()
-        self.requests: LRUCache[Identity, str] = LRUCache(MAX_CONVERSATIONS)
-        """What each conversation's user last asked, for the calls that follow."""
+        self.requests: LRUCache[Identity, tuple[str, float]] = LRUCache(MAX_CONVERSATIONS)
+        """What each conversation's user last asked, and when, for the calls that follow."""
         self._shape_only, self._failed = shape_only, failed
         self.secrets = Secrets(scanner)
         self._withheld: LRUCache[tuple[str | None, bytes], bool] = LRUCache(1000)
@@ -86,7 +90,7 @@ class Recorder:
     def logged_args(self, tool: str, args: object) -> Any:
         """Rules were learned from previews, so a call is held against them in the same form."""
         preview = masked_preview(self.scanner, args)
-        return shape_of(preview) if tool in self._shape_only else preview
+        return shape_of(preview) if self._shape_only.meant_for(tool) else preview
 
     def withhold(self, caller: str, logged_request: str) -> None:
         """Keeps a request out of the records still to come in its turn."""
@@ -103,7 +107,7 @@ class Recorder:
         definition: Definition | None = None,
         shape_only: bool = False,
     ) -> Draft:
-        shape_only = shape_only or tool.name in self._shape_only
+        shape_only = shape_only or bool(self._shape_only.meant_for(tool.name))
         draft = Draft(tool, identity, time.time(), request and request[:REQUEST_READ], definition, shape_only)
         if definition and definition.secrets:
             draft.previewer = Previewer(definition.secrets)
@@ -142,7 +146,6 @@ class Recorder:
     def drop_copies(self) -> None:
         self.trails.clear()
         self.requests.clear()
-        self.secrets.clear()
 
 
 def _held(draft: Draft, value: Any, *, ordered: bool = False) -> Any:
@@ -203,7 +206,9 @@ def _unmasked(draft: Draft, previewer: Previewer) -> Entry:
     if draft.tokens is None and not call.cached:
         size = args_size + (result_size or len(draft.error or ""))
         call.tokens, call.tokens_estimated = -(-size // CHARACTERS_PER_TOKEN), True
-    return Entry(call, draft.definition, args_digest, result_digest)
+    if draft.secrets:
+        previewer.secrets += tuple(draft.secrets)
+    return Entry(call, draft.definition, args_digest, result_digest, asked_at=draft.asked_at)
 
 
 def _reduce_to_shapes(call: CallRecord) -> None:

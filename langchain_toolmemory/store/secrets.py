@@ -3,7 +3,7 @@
 What one call passes as a password, the request or another call may hold under no telling name.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from cachebox import LRUCache
 
@@ -40,8 +40,9 @@ class Secrets:
     def known(self, conversation: Conversation) -> list[str]:
         return self._known.get(conversation, [])
 
-    def clear(self) -> None:
-        self._known.clear()
+    def forget(self, callers: Collection[str]) -> None:
+        for conversation in [one for one in self._known.copy() if one[0] in callers]:
+            self._known.pop(conversation, None)
 
     def _suspects(self, previewers: Sequence[Previewer]) -> set[int]:
         # Few scans, because each gives up the GIL, and beside a busy agent it takes 5 ms to get that back.

@@ -16,6 +16,7 @@ from sqlalchemy import Connection
 
 from langchain_toolmemory.core import forking
 from langchain_toolmemory.core.errors import (
+    ErrorBoundary,
     IncompatibleStoreError,
     InputError,
     RejectedError,
@@ -196,7 +197,7 @@ class Writer:
             with self._db.write() as connection:
                 # Shared among writers; an erasure takes it alone, so none can commit after this check.
                 self._db.lock(connection, ERASING, shared=True)
-                entries = self._log.unerased(connection, entries, _origin)
+                entries = self._log.unerased(connection, entries)
                 # A commit can succeed although its reply is lost; the retry then meets its own rows.
                 entries = self._log.unwritten(connection, entries) if suspect else entries
                 self._log.append(connection, entries)
@@ -212,7 +213,8 @@ class Writer:
             self._write(batch[:middle], suspect=True)
             self._write(batch[middle:], suspect=True)
         else:
-            committed()
+            with ErrorBoundary("taking up new guidelines"):
+                committed()
             self._settle(len(batch), written=True)
 
     def _settle(self, count: int, *, written: bool) -> None:
@@ -252,7 +254,3 @@ class Writer:
         if subject not in self._warned:
             self._warned.add(subject)
             logger.warning("%s", message)
-
-
-def _origin(entry: Entry) -> tuple[str | None, float]:
-    return entry.call.caller, entry.call.started_at.timestamp()

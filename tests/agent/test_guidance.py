@@ -1,14 +1,15 @@
 import json
 import threading
 import time
-from unittest import mock
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import StructuredTool, ToolException, tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
+from pydantic import BaseModel
 from sqlalchemy import Engine, event
 
 from langchain_toolmemory import aannotate_tools, annotate_tools, create_summary_node
@@ -105,8 +106,7 @@ def test_the_steady_state_makes_no_query(memory):
         queries.append(threading.get_ident() == here or threading.current_thread().name == "toolmemory-query")
 
     event.listen(Engine, "before_cursor_execute", count)
-    with mock.patch.object(memory.parts.db, "glance", count):  # it goes past SQLAlchemy
-        agent.turn(call("search", query="x"), thread="t")
+    agent.turn(call("search", query="x"), thread="t")
     event.remove(Engine, "before_cursor_execute", count)
     assert not any(queries)
 
@@ -228,3 +228,53 @@ def test_a_tool_that_is_changed_between_calls_is_shown_as_it_now_is(memory):
     assert annotate_tools([own], memory)[0] is annotate_tools([own], memory)[0]
     own.description = "Reserve a day."
     assert annotate_tools([own], memory)[0].description.startswith("Reserve a day.\n\nWrite `date`")
+
+
+def test_a_rule_keeps_the_authors_description_and_stays_off_a_sibling(memory):
+    class Leg(BaseModel):
+        """One way only."""
+
+        day: str
+
+    @tool
+    def trip(out: Leg, back: Leg) -> str:
+        """Book a trip."""
+
+    back = {"day": "2027-05-29"}
+    teach(memory, "trip", {"out": "x", "back": back}, {"out": {"day": "23.05.2027"}, "back": back})
+    teach(memory, "trip", {"out": {"day": "2027-05-23"}, "back": back}, {"out": {"day": "23.05.2027"}, "back": back})
+    shown = Agent(memory, [trip]).shown()["trip"]["parameters"]["properties"]
+    assert shown["out"]["description"] == "One way only. `out` must be an object."
+    assert "DD.MM.YYYY" in shown["out"]["properties"]["day"]["description"]
+    assert shown["back"] == convert_to_openai_tool(trip)["function"]["parameters"]["properties"]["back"]
+
+
+async def test_a_sync_agent_under_a_running_loop_gets_guidance_and_facts(open_memory):
+    learn_dates(teacher := open_memory())
+    teacher.facts.remember("Lives in Lisbon.", caller="ana")
+    agent = Agent(open_memory(), [book], facts=True)
+    assert "Lives in Lisbon." in agent.request_seen(text="Weather in Lisbon?", thread="t")
+    assert "DD.MM.YYYY" in agent.model.seen[-1].tools[0]["description"]
+
+
+@pytest.mark.parametrize("hold", ["pin", "roll_back"])
+def test_a_pin_or_a_rollback_binds_hints_and_repairs(memory, hold):
+    memory.guidelines.note("book", "Reviewed.")
+    if hold == "pin":
+        memory.guidelines.pin("book")
+    learn_dates(memory)
+    if hold == "roll_back":
+        memory.guidelines.roll_back("book", 1)
+    wrong = call("book", date="2027-06-30")
+    assert Agent(memory, [book], repair=True).turn(wrong)[0].content == "bad date"
+    assert memory.repair("book", wrong["args"]) is None
+    memory.guidelines.pin("book", False)
+    assert Agent(memory, [book], repair=True).turn(wrong)[0].status == "success"
+
+
+def test_another_callers_erasure_leaves_a_threads_tools_as_they_were(memory):
+    agent = Agent(memory, [book])
+    before = agent.shown(user="di", thread="t")
+    learn_dates(memory, [*CALLERS, "ed"])
+    memory.erase("ed")
+    assert agent.shown(user="di", thread="t") == before != agent.shown(user="di", thread="new")

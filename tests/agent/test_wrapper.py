@@ -11,6 +11,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_tests.integration_tests import ToolsIntegrationTests
 from langchain_tests.unit_tests import ToolsUnitTests
 from langgraph.store.memory import InMemoryStore
+from pydantic import BaseModel
 
 from langchain_toolmemory import with_memory
 from langchain_toolmemory.testing import ScriptedModel, call
@@ -118,3 +119,24 @@ def test_a_copy_with_other_fields_has_its_own_entries(memory):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         with_memory(square, **options)
+
+
+def test_a_tool_whose_own_fields_change_is_another_tool(memory):
+    class Client(BaseModel, arbitrary_types_allowed=True):
+        session: object
+        currency: str
+
+    class Price(Scale):
+        client: Client
+
+        def _run(self, number: int) -> str:
+            return f"{number * self.factor} {self.client.currency}"
+
+    price, seen = (
+        with_memory(Price(client=Client(session=object(), currency="EUR")), memory=memory, deterministic=True),
+        [],
+    )
+    for owner, field, value in ((price, "factor", 2), (price, "factor", 3), (price.client, "currency", "USD")):
+        setattr(owner, field, value)
+        seen += [price.invoke({"number": 1}, as_user("ana")) for _ in range(2)]
+    assert seen[::2] == seen[1::2] == ["2 EUR", "3 EUR", "3 USD"] and memory.stats("scale").cache_hits == 3

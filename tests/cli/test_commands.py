@@ -133,3 +133,7 @@ def test_an_import_takes_the_users_secret_patterns(run, memory):
     Path("calls.jsonl").write_text(json.dumps({"tool_name": "t", "input": {"who": "EMP-1234"}}))
     run("import", "calls.jsonl", "--secret-pattern", r"EMP-\d+")
     assert memory.calls()[0].args == {"who": "[masked]"}
+
+
+def test_an_erasure_that_matches_nobody_says_so(run, filled):
+    assert "Nothing is stored for a caller named 'anna'" in run("erase", "anna", "--yes", status=2)

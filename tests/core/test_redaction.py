@@ -5,13 +5,14 @@ import string
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langchain_core.tools import tool
+from langchain_core.tools import StructuredTool, tool
 from pydantic import SecretStr
 
 from langchain_toolmemory import ToolMemoryError, with_memory
 from langchain_toolmemory.core.masking import masked_preview
-from langchain_toolmemory.core.redaction import SECRETS, Scanner
-from tests.support import TOKEN, everything_stored, record_many
+from langchain_toolmemory.core.redaction import Scanner
+from langchain_toolmemory.core.secret_formats import SECRETS
+from tests.support import TOKEN, as_user, connected, everything_stored, record_many
 
 SCANNER = Scanner(SECRETS)
 ANY_JSON = st.recursive(
@@ -221,3 +222,68 @@ def test_a_secret_given_away_later_leaves_what_was_learned_too(open_memory):
     assert "correcthorse" in memory.guideline("t").text
     memory.record("login", {"password": "correcthorse"}, caller="ana", thread_id="t")
     assert "correcthorse" not in repr(memory.guidelines.history("t"))
+
+
+BODY = "Zq1x9Lm2Kd7Rw4Tb8Vn3" * 6
+HEX = "9f8e7d6c5b4a3928" * 4
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        *(prefix + BODY[:40] for prefix in ("glrt-", "hvs.", "dp.pt.", "lin_api_", "pscale_pw_", "HRKU-AA", "sq0atp-")),
+        *(prefix + BODY for prefix in ("ABSK", "ATATT3", "EAAM", "ops_eyJ", "AKCp")),
+        *(prefix + HEX[:32] for prefix in ("dapi", "SK", "shpat_", "key-", "PMAK-")),
+        f"abc8Q~{BODY[:33]}",
+        f"https://api.telegram.org/bot123456789:AA{BODY[:33]}/send",
+        f"https://discord.com/api/webhooks/1234/{BODY[:40]}",
+        f"https://{BODY[:32]}@example.com/repo.git",
+        f"mysql -uroot -p{BODY[:12]}",
+        f"kind: Secret\ndata:\n  db: {BODY[:16]}\n",
+        *(f"{name}={BODY[:32]}" for name in ("AZURE_OPENAI_KEY", "DEVOPS_PAT", "SharedAccessKey", "?appid")),
+        f"first line\\nghp_{BODY[:36]}",
+        f'{{"cache_key": "api_key={BODY[:9]}"}}',
+        {"tokens": {"access": HEX[:32]}},
+        {"service_key": HEX[:32]},
+        {"pin": "Zq1x", "pass": "9f8e"},
+    ],
+)
+def test_vendors_formats_and_their_notations_are_masked(secret):
+    assert not re.search("Zq1x|9f8e", str(preview(secret)))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"token": "USDC", "from_token": "0x" + HEX[:40], "pin": "GPIO17", "pass": 41, "auth": "oauth2"},
+        {"tokens": {"input": 120_000}, "cookies": "chocolate chip", "secret_santa": "Ana", "mnemonic": "MOV"},
+        {"key": HEX[:32], "idempotency_key": BODY[:24], "customer_key": "northwind-traders-2024", "sha": HEX[:40]},
+        "Unexpected token: identifier. Tests pass: 120. token = lexer.next()",
+        "pip install sk-learn-contrib-lightning; def login(password: str): npm_package_config_default_registry",
+        "https://example.com/browse?key=PLATFORM-12345",
+    ],
+)
+def test_ordinary_data_under_a_suspicious_name_survives(value):
+    assert preview(value) == value
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"api_key": HEX}, {"crm": {"headers": {"Authorization": f"Bearer {HEX}"}}}, {"anything": SecretStr(HEX)}],
+)
+def test_a_secret_in_the_runs_config_is_masked_where_a_tool_echoes_it(memory, url, settings):
+    echo = StructuredTool.from_function(lambda: f"signed with {HEX}", name="echo", description="Echo.")
+    with_memory(echo, memory=memory, deterministic=True, persist=True, origin="crm").invoke(
+        {}, as_user("ana", **settings)
+    )
+    assert memory.calls()[0].output == "signed with [masked]" and HEX not in everything_stored(url)
+
+
+def test_a_persisted_result_is_deleted_when_a_later_call_shows_that_it_holds_a_secret(memory, url):
+    look = StructuredTool.from_function(lambda: "value: Zq1x9Lm2", name="look", description="Look.")
+    with_memory(look, memory=memory, deterministic=True, persist=True, origin="crm").invoke({}, as_user("ana", "t"))
+    stored = "SELECT count(*) FROM toolmemory_cache"
+    with connected(url) as connection:
+        assert memory.flush() and connection.exec_driver_sql(stored).scalar() == 1
+        memory.record("login", {"password": "Zq1x9Lm2"}, caller="ana", thread_id="t")
+        assert memory.flush() and connection.exec_driver_sql(stored).scalar() == 0

@@ -77,7 +77,7 @@ def test_a_conversation_that_has_grown_adds_only_its_new_calls(memory):
     [
         (f"{LINES[0]}\n\n{LINES[1][:-9]}\n{LINES[0]}", "Line 3 is not valid JSON"),
         (f"[\n{LINES[0]},\n{{oops}}\n]", "Line 3 is not valid JSON"),
-        (f'{LINES[0]}\n{{"name": "x"}}', "Line 2: it is not a conversation"),
+        (f'{LINES[0]}\n{{"name": "x"}}', "Line 2: it is an object with 'name', not a conversation"),
         (f'{LINES[0]}\n{{"messages": [{{"content": "x"}}]}}', "Line 2: message 1 has no role"),
         (
             f"{LINES[0]}\n{json.dumps(REME | {'create_time': '03/04/2026'})}",
@@ -85,7 +85,7 @@ def test_a_conversation_that_has_grown_adds_only_its_new_calls(memory):
         ),
         (f"{LINES[0]}\n{json.dumps(REME | {'time_cost': 'slow'})}", 'Line 2: "time_cost"'),
         (f'{LINES[0]}\n{{"toolmemory": "call", "call": {{}}}}', "Line 2: Object missing"),
-        ('{"toolmemory": "dump", "version": 2}', "newer release"),
+        ('{"toolmemory": "dump", "version": 3}', "newer release"),
         (LINES[0].encode("utf-16"), "not UTF-8"),
         ("\n", "is empty"),
         (gzip.compress(LINES[0].encode(), mtime=0)[:-12], "cannot be read"),
@@ -184,7 +184,7 @@ def test_any_json_is_imported_or_refused_with_its_line(value, changes, base):
             try:
                 assert memory.import_from(saved(json.dumps(record))).facts == 0
             except ToolMemoryError as error:
-                assert "Line 1" in str(error)
+                assert "Line 1" in str(error) or "no tool call" in str(error)
 
 
 def test_a_dump_with_impossible_numbers_cannot_spoil_the_totals(memory):
@@ -196,3 +196,25 @@ def test_a_dump_with_impossible_numbers_cannot_spoil_the_totals(memory):
         memory.import_from([line(-1)])
     memory.import_from([line(float("nan"))])
     assert (memory.stats("t").calls, memory.stats("t").mean_duration) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"messages": [{"role": "user", "content": "Hi"}]}, "1 conversation and 1 message, and no tool call"),
+        ({"messages": [{"role": "assistant", "content": [{"type": "tool_use", "name": "a"}]}]}, "tool_use blocks"),
+        ({"toolmemory": "dump", "version": 1}, "1 dump header"),
+    ],
+)
+def test_an_import_that_yields_no_call_says_what_it_found(memory, record, message):
+    with pytest.raises(ToolMemoryError, match=message):
+        memory.import_from([record])
+
+
+def test_a_files_own_users_win_over_the_default_caller(memory):
+    asked = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "a", "arguments": "{}"}}]}
+    messages = [asked, {"role": "tool", "tool_call_id": "1", "content": "ok"}]
+    memory.import_from(
+        [{"id": 1, "user_id": "ana", "messages": messages}, {"id": 2, "messages": messages}], caller="ops"
+    )
+    assert (memory.erase("ana").calls, memory.erase("ops").calls) == (1, 1)

@@ -1,11 +1,13 @@
 import gzip
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
-from langchain_core.tools import tool
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import StructuredTool, tool
 
-from langchain_toolmemory import ToolMemoryError, with_memory
+from langchain_toolmemory import ToolMemoryError, annotate_messages, with_memory
 from langchain_toolmemory.testing import call
 from tests.support import (
     Agent,
@@ -179,3 +181,32 @@ def test_erasing_a_caller_keeps_the_rules_that_others_taught_before_a_prune(memo
     memory.erase("dee")
     assert memory.repair("t", {"ids": "9"}) == {"ids": ["9"]} and "must be a list" in memory.guideline("t").text
     assert "must be a list" not in memory.guideline("u").text
+
+
+def test_a_callers_export_holds_what_their_erasure_deletes(memory):
+    for caller in ("acme", ("acme", "ana"), ("acme", "ben"), "acme2", ("other", "acme")):
+        memory.record("crm", {}, caller=caller)
+        memory.facts.remember("Lives in Porto.", caller=caller)
+    exported, erased = memory.export("acme.jsonl", caller="acme"), memory.erase("acme")
+    assert exported == erased.calls + erased.facts == 6
+
+
+@pytest.mark.parametrize("first_an_export", [False, True])
+def test_an_export_replaces_an_export_but_never_an_archive(memory, first_an_export):
+    record_many(memory, "t", 5)
+    if first_an_export:
+        assert memory.export("old.jsonl.gz") == memory.export("old.jsonl.gz") == 5
+    memory.prune(keep=1, archive="old.jsonl.gz")
+    before = Path("old.jsonl.gz").read_bytes()
+    with pytest.raises(ToolMemoryError, match="archive"):
+        memory.export("old.jsonl.gz")
+    assert Path("old.jsonl.gz").read_bytes() == before
+
+
+def test_an_erased_request_never_comes_back_from_another_workers_memory(open_memory):
+    worker, other = open_memory(), open_memory()
+    look = with_memory(StructuredTool.from_function(lambda: "ok", name="look", description="Look."), memory=worker)
+    RunnableLambda(lambda _: annotate_messages(["Private words"], [look], worker)).invoke(1, as_user("ana", "t"))
+    other.erase("ana")
+    look.invoke({}, as_user("ana", "t"))
+    assert [record.request for record in worker.calls()] == [None]

@@ -240,3 +240,24 @@ async def test_each_method_can_be_awaited(memory):
     assert (await facts.aupdate(fact.id, caller="ana", category="food")).action == "updated"
     assert await facts.acategories(caller="ana") == {"food": 1}
     assert [result.action for result in await facts.aforget_many(fact.id, caller="ana")] == ["deleted"]
+
+
+def test_an_update_keeps_the_old_wording_in_the_history(memory):
+    fact = memory.facts.remember("Lives in Osaka.", caller="ana").fact
+    memory.facts.update(fact.id, content="Lives in Kyoto.", caller="ana")
+    old, new = memory.facts.history(fact.id, caller="ana")
+    assert (old.content, old.updated_at, new.content) == ("Lives in Osaka.", fact.updated_at, "Lives in Kyoto.")
+
+
+def test_a_fact_that_is_too_long_for_the_embedding_model_turns_nothing_off(open_memory):
+    class Limited(WordEmbeddings):
+        def embed_query(self, text):
+            if len(text) > 500:
+                raise ValueError("too long")
+            return super().embed_query(text)
+
+    memory = open_memory(embeddings=Limited(synonyms={"hometown": "lisbon"}))
+    memory.facts.remember("The plan: " + "step after step, " * 150, caller="ana")
+    for caller in ("ana", "ben"):
+        memory.facts.remember("Loves Lisbon.", caller=caller)
+        assert [fact.content for fact in memory.facts.recall("hometown", caller=caller)] == ["Loves Lisbon."]

@@ -130,3 +130,18 @@ def test_a_dead_workers_lease_expires(open_memory):
     with lease(memory.parts.db, "summary t", 1.0):
         assert "Keep" not in memory.summarize()[0].text
         eventually(lambda: "Keep" in memory.summarize()[0].text)
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_one_callers_refused_batch_does_not_block_the_others(open_memory, status):
+    def answer(name, prompt):
+        if "POISON" in prompt:
+            raise type("ProviderError", (Exception,), {"status_code": status})
+        return verdicts(prompt) if name == "Verdicts" else ADVICE
+
+    memory = open_memory(model=(model := answering(answer)))
+    for caller, query in (("ana", "POISON"), ("ben", "trains"), ("cy", "buses")):
+        memory.record("search", {"q": query}, output="x", caller=caller)
+    memory.summarize(), memory.summarize()
+    assert [record.score for record in memory.calls()] == [None, 1, 1]
+    assert sum("POISON" in prompt for prompt in prompts(model)) == (1 if status == 400 else 2)

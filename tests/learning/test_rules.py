@@ -60,11 +60,28 @@ def test_rules_are_learned_without_any_retry(memory):
     ]
 
 
-def test_a_service_that_changes_its_mind_overturns_old_successes(memory):
+def test_repair_never_touches_a_form_that_has_worked(memory):
     record_many(memory, "t", 50, {"day": "2027-05-23"})
     for caller in CALLERS:
         memory.record("t", {"day": "2027-05-23"}, error="day must be DD.MM.YYYY", caller=caller)
-    assert memory.repair("t", {"day": "2027-06-30"}) == {"day": "30.06.2027"}
+    assert memory.repair("t", {"day": "2027-06-30"}) is None
+
+
+def test_a_date_that_another_locale_would_misread_is_repaired_only_for_those_who_proved_the_layout(memory):
+    teach(memory, "t", {"day": "2027-05-23"}, {"day": "05/23/2027"})
+    assert memory.repair("t", {"day": "2027-03-04"}, caller="ana") == {"day": "03/04/2027"}
+    assert memory.repair("t", {"day": "2027-03-04"}, caller="di") is None
+    assert memory.repair("t", {"day": "2027-03-24"}, caller="di") == {"day": "03/24/2027"}
+
+
+def test_a_type_that_the_schema_allows_is_never_converted(memory):
+    def column(col: int | str) -> str:
+        return "ok" if isinstance(col, int) else "Error: col must be an integer or a known header"
+
+    agent = Agent(memory, [StructuredTool.from_function(column, description="Read.")])
+    for user in CALLERS:
+        agent.turn(call("column", col="price"), call("column", col=1), user=user)
+    assert memory.repair("column", {"col": "2024"}) is None
 
 
 def test_which_of_the_schemas_values_work(memory):
@@ -109,6 +126,7 @@ def test_a_break_with_many_successes_is_flagged_but_never_published_or_repaired(
         ({"tags": "red"}, {"tags": ["red"]}),
         ({"tags": '["a", "b"]'}, {"tags": ["a", "b"]}),
         ({"tags": "a, b"}, None),
+        *(({"tags": several}, None) for several in ("a.txt b.txt", "a+b", "1-5", "*", "none", "a:b")),
         ({"tags": None}, None),
         ({"day": "2027-03-04"}, {"day": "04.03.2027"}),
         ({"day": "March 4th, 2027"}, {"day": "04.03.2027"}),

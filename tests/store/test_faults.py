@@ -2,17 +2,19 @@ import itertools
 import os
 import signal
 import sqlite3
+import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 from langchain_core.tools import StructuredTool, tool
 
+import langchain_toolmemory
 from langchain_toolmemory import ToolMemory, ToolMemoryError, create_memory_tools, with_memory
 from langchain_toolmemory.store import writer
 from langchain_toolmemory.testing import call
 from tests import postgres
-from tests.support import Agent, connected, eventually, python, record_many
+from tests.support import Agent, connected, eventually, python, record_many, teach
 
 
 @tool
@@ -56,11 +58,11 @@ def stopped(_, server):
 
 @contextmanager
 def frozen(url, server):
-    with connected(url) as connection:
-        pids = list(
-            connection.exec_driver_sql("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()").scalars()
-        )
-    pids.append(int((server.folder / "data" / "postmaster.pid").read_text().split()[0]))
+    # The postmaster first, so that no new connection can slip in between the listing and the signals.
+    master = int((server.folder / "data" / "postmaster.pid").read_text().split()[0])
+    os.kill(master, signal.SIGSTOP)
+    eventually(lambda: Path(f"/proc/{master}/stat").read_text().rpartition(") ")[2].startswith("T"))
+    pids = [master, *map(int, Path(f"/proc/{master}/task/{master}/children").read_text().split())]
     for pid in pids:
         os.kill(pid, signal.SIGSTOP)
     try:
@@ -82,6 +84,7 @@ def test_agents_carry_on_through_an_outage_and_records_land_afterwards(request, 
         agent = Agent(memory, tools, alternatives=[["read", "update"]], facts=True)
         record_many(memory, "read", 10)
         before = agent.shown()
+        assert memory.flush()
         with fault(url, server):
             for turn in range(10):
                 replies = agent.turn(call("read"), call("update"), thread=f"t{turn}")
@@ -91,7 +94,7 @@ def test_agents_carry_on_through_an_outage_and_records_land_afterwards(request, 
             health = memory.health()
             assert (health.submitted, health.written, health.pending, health.dropped) == (30, 10, 20, 0)
         assert memory.flush(40) and memory.stats("update").calls == 10
-    assert len(caplog.records) <= 1
+    assert len(set(caplog.messages)) == len(caplog.messages) <= 2  # the outage, and perhaps facts that came late
 
 
 def test_a_full_disk_loses_nothing_that_fits_in_the_queue(tmp_path):
@@ -154,3 +157,64 @@ def test_other_tables_in_the_database_are_not_touched():
             record_many(memory, "t", 1)
             memory.delete_workspace("default")
         assert theirs.execute("SELECT * FROM calls").fetchall() == [(1,)]
+
+
+def test_a_server_with_one_free_slot_breaks_no_run_and_loses_no_record(server):
+    url, role = server.new_database(), f"r{os.urandom(4).hex()}"
+    with connected(url) as connection:
+        connection.exec_driver_sql(f"CREATE ROLE {role} LOGIN CONNECTION LIMIT 1; GRANT ALL ON SCHEMA public TO {role}")
+    with ToolMemory(url.replace("test@", f"{role}@")) as memory:
+        agent = Agent(memory, [update], facts=True)
+        assert [agent.turn(call("update"), thread=f"t{turn}")[0].content for turn in range(5)] == ["done"] * 5
+        assert memory.flush() and memory.health().written == 5
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        *(f"tools SET {column}" for column in ("totals", "knowledge", "rules")),
+        *(f"calls SET {column}" for column in ("content", "details")),
+        "guidelines SET body",
+        "facts SET body",
+    ],
+)
+def test_a_row_that_cannot_be_decoded_stops_nothing(open_memory, url, damage):
+    teach(first := open_memory(), "update", {"ids": "a"}, {"ids": ["a"]})
+    first.facts.remember("Likes tea.", caller="ana")
+    with connected(url) as connection:
+        connection.exec_driver_sql(f"UPDATE toolmemory_{damage} = '{{oops'")
+    memory = open_memory()
+    for _ in range(2):
+        assert Agent(memory, [update], facts=True).turn(call("update"), text="Tea?")[0].content == "done"
+        assert memory.flush()
+    assert memory.stats("update").calls == len(memory.calls()) == 8 and memory.check("update", {"ids": "a"})
+
+
+def test_an_agent_survives_any_fault_in_our_own_code(memory):
+    """Makes each of our functions on the agent's path raise in turn."""
+    root, called = str(Path(langchain_toolmemory.__file__).parent), set()
+    read = StructuredTool.from_function(lambda: "value", name="read", description="Read.")
+    agent = Agent(memory, [with_memory(read, memory=memory, deterministic=True), update], repair=True, facts=True)
+    teach(memory, "read", {"ids": "a"}, {"ids": ["a"]})
+
+    def turn(tracer, thread):
+        sys.settrace(tracer)
+        try:
+            return [agent.turn(call("read"), thread=thread)[0].content for _ in range(2)]
+        finally:
+            sys.settrace(None)
+
+    turn(lambda frame, *_: called.add(frame.f_code), "first")
+    inner = ("/core/", "/learning/", "/store/")
+    ours = [
+        code for code in called if code.co_filename.startswith(root) and any(part in code.co_filename for part in inner)
+    ]
+    ours = [code for code in ours if not code.co_name.startswith(("__e", "<", "warn_once"))]
+    assert len(ours) > 15
+    for number, broken in enumerate(sorted(ours, key=lambda code: code.co_qualname)):
+
+        def tracer(frame, *_, broken=broken):
+            if frame.f_code is broken:
+                raise RuntimeError("a fault of ours")
+
+        assert turn(tracer, f"t{number}") == ["value"] * 2, broken.co_qualname

@@ -95,3 +95,35 @@ def test_every_method_that_touches_the_store_has_an_async_twin(memory):
     for owner in (memory, memory.facts, memory.guidelines):
         names = {name for name in dir(type(owner)) if not name.startswith("_")}
         assert all(f"a{name}" in names or name[1:] in names for name in names)
+
+
+def test_since_and_until_take_what_people_pass(memory):
+    memory.record("t", {})
+    at = memory.calls()[0].started_at
+    today, hour = at.date(), timedelta(hours=1)
+    for since in (today, str(today), at - hour, (at - hour).isoformat(), hour, "1h", at.timestamp() - 1):
+        assert memory.calls(since=since), since
+    assert memory.calls(until=today) and memory.calls(until=str(today))
+    assert not memory.calls(until=hour) and not memory.calls(since=today + timedelta(days=1))
+    for unusable in ("lately", "03/04/2027", [], True):
+        with pytest.raises(ToolMemoryError, match="since"):
+            memory.calls(since=unusable)
+
+
+async def test_an_async_method_honours_an_override():
+    class Quiet(ToolMemory):
+        def tools(self):
+            return ["overridden"]
+
+    async with Quiet(":memory:") as memory:
+        assert await memory.atools() == ["overridden"]
+
+
+def test_a_keyword_string_connects_to_postgres(server):
+    name = server.new_database().partition("?")[0].rpartition("/")[2]
+    with ToolMemory(f"host={server.folder} dbname={name} user=test password='hunter 22'") as memory:
+        memory.record("t", {})
+        assert memory.stats("t").calls == 1 and "hunter" not in repr(memory)
+    with pytest.raises(ToolMemoryError, match="keyword string") as refused:
+        ToolMemory("Host=db;Password=hunter22")
+    assert "hunter" not in str(refused.value) and not list(Path().iterdir())

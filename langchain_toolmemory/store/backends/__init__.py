@@ -1,6 +1,7 @@
 """All that differs between SQLite and PostgreSQL. The rest of the store is written once."""
 
 import os
+import re
 
 from sqlalchemy import exc, make_url
 
@@ -12,8 +13,13 @@ from langchain_toolmemory.store.backends.sqlite import SQLite
 __all__ = ["PATIENCE", "Backend", "backend_for"]
 
 
+_KEYWORD_STRING = re.compile(r"(?i)(^|[\s;])(host|hostaddr|port|dbname|user|password|service|sslmode)\s*=").search
+
+
 def backend_for(url: str | os.PathLike[str] | None) -> Backend:
     location = os.fspath(url or os.environ.get("TOOLMEMORY_URL") or DEFAULT_PATH)
+    if not isinstance(url, os.PathLike) and _KEYWORD_STRING(location.partition("://")[0]):
+        return PostgreSQL.from_keywords(location)
     if "://" not in location:
         return SQLite(location)
     try:

@@ -34,10 +34,6 @@ class Backend(ABC):
     def append(self, connection: Connection, table: str, columns: Sequence[str], rows: Sequence[Any]) -> None:
         """Inserts many rows in the fastest way that the engine has."""
 
-    @abstractmethod
-    def glance(self, driver: Any, sql: str, parameters: Sequence[str], deadline: float) -> int:
-        """One number, on the driver's own connection and in this thread. `?` marks a parameter."""
-
     def lock(self, connection: Connection, purpose: str, names: Iterable[str], *, shared: bool = False) -> None:
         """Excludes other writers of these names until the transaction ends."""
         return

@@ -1,7 +1,5 @@
 """PostgreSQL, through psycopg. Writers exclude each other with advisory locks."""
 
-import selectors
-import time
 import zlib
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
@@ -9,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, event, exc
 
-from langchain_toolmemory.core.errors import missing_extra
+from langchain_toolmemory.core.errors import InputError, missing_extra
 from langchain_toolmemory.store.backends.base import PATIENCE, Backend, new_engine
 
 
@@ -18,11 +16,25 @@ class PostgreSQL(Backend):
     in_process = False
 
     def __init__(self, url: URL) -> None:
-        if find_spec("psycopg") is None:
-            raise missing_extra("postgres", "PostgreSQL")
+        _need_driver()
         defaults = {"connect_timeout": "3", "tcp_user_timeout": "15000", "keepalives_idle": "30"}
         defaults["client_encoding"] = "utf8"
         self.url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
+
+    @classmethod
+    def from_keywords(cls, text: str) -> "PostgreSQL":
+        """From libpq's `host=... dbname=...`, which psycopg and LangGraph's checkpointer take."""
+        _need_driver()
+        from psycopg import ProgrammingError, conninfo
+
+        try:
+            given = {name: str(value) for name, value in conninfo.conninfo_to_dict(text).items()}
+        except ProgrammingError:  # its message quotes the text, password and all
+            raise InputError(
+                "The PostgreSQL keyword string cannot be parsed. Write host=... dbname=... user=..."
+            ) from None
+        user, password, database = (given.pop(name, None) for name in ("user", "password", "dbname"))
+        return cls(URL.create("postgresql", user, password, database=database, query=given))
 
     def engine(self, *, impatient: bool) -> Engine:
         engine = new_engine(self.url, pool_size=4, max_overflow=4, pool_timeout=PATIENCE, pool_pre_ping=not impatient)
@@ -60,20 +72,7 @@ class PostgreSQL(Backend):
         except connection.dialect.loaded_dbapi.Error as error:
             raise exc.DBAPIError.instance(None, None, error, connection.dialect.loaded_dbapi.Error) from error
 
-    def glance(self, driver: Any, sql: str, parameters: Sequence[str], deadline: float) -> int:
-        # Through libpq's asynchronous calls, since `execute` would wait for ever on a hung server.
-        wire, until = driver.pgconn, time.monotonic() + deadline
-        numbered = sql.replace("?", "${}").format(*range(1, len(parameters) + 1))
-        wire.send_query_params(numbered.encode(), [parameter.encode() for parameter in parameters])
-        results: list[Any] = []
-        with selectors.DefaultSelector() as selector:
-            selector.register(wire.socket, selectors.EVENT_READ)
-            while True:
-                if wire.is_busy():
-                    if not selector.select(until - time.monotonic()):
-                        raise TimeoutError
-                    wire.consume_input()
-                elif (result := wire.get_result()) is None:
-                    return int(results[0].get_value(0, 0))
-                else:
-                    results.append(result)
+
+def _need_driver() -> None:
+    if find_spec("psycopg") is None:
+        raise missing_extra("postgres", "PostgreSQL")

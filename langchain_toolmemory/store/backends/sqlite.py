@@ -81,9 +81,6 @@ class SQLite(Backend):
                 )
                 done += size
 
-    def glance(self, driver: Any, sql: str, parameters: Sequence[str], deadline: float) -> int:
-        return int(driver.execute(sql, parameters).fetchall()[0][0])
-
     def scrub(self, connection: Connection, *, rewrite: bool) -> None:
         # secure_delete zeroes a deleted row, but not the copies left behind when its page once split.
         if rewrite or Path(str(self._path)).stat().st_size < _QUICK_TO_REWRITE:
