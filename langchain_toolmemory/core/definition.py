@@ -88,7 +88,9 @@ def with_description(schema: Mapping[str, Any], path: str, extend: Callable[[str
         if here == path:
             inner = (variant["description"] for variant in _variants(node, schema) if variant.get("description"))
             return {**node, "description": extend(next(inner, ""))}
-        changed = {key: [visit(one, here, depth + 1) for one in node[key]] for key in _COMBINERS if key in node}
+        changed: dict[str, Any] = {
+            key: [visit(one, here, depth + 1) for one in node[key]] for key in _COMBINERS if key in node
+        }
         if "items" in node and path.startswith(f"{here}[]"):
             changed["items"] = visit(node["items"], f"{here}[]", depth + 1)
         for name, child in (node.get("properties") or {}).items():
