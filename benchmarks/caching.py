@@ -57,9 +57,7 @@ def run(bench: Bench) -> Iterator[Row]:
                 "bare": hits(bare),
                 "memory": hits(ours(sqlite, False), sqlite),
                 "SQLite": hits(ours(sqlite, True), sqlite),
-                "first in a worker, from SQLite": hits(
-                    ours(sqlite, True), sqlite, lambda: sqlite.parts.results.drop(None)
-                ),
+                "first in a worker, from SQLite": hits(ours(sqlite, True), sqlite, lambda: sqlite._cache.drop(None)),
                 "PostgreSQL": hits(ours(postgres, True), postgres),
                 "cachebox": hits(inside(cachebox.cached(cachebox.LRUCache(100)))),
                 "diskcache": hits(inside(diskcache.Cache(bench.folder / name).memoize())),

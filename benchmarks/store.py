@@ -12,8 +12,10 @@ from benchmarks.harness import ENGINES, Bench, Row, at_least, at_most, interleav
 from benchmarks.prompting import agent_with, guided_tools
 from benchmarks.recording import text_of_size
 from langchain_toolmemory import ToolMemory, ToolMemoryMiddleware
-from langchain_toolmemory.core.identity import Identity
-from langchain_toolmemory.core.records import ToolKey
+from langchain_toolmemory.core.call import ToolKey
+from langchain_toolmemory.core.caller import Identity
+from langchain_toolmemory.core.context import CallContext
+from langchain_toolmemory.core.tool_spec import ToolSpec
 from langchain_toolmemory.store.schema import calls
 
 SIZES = (10_000, 1_000_000)
@@ -114,10 +116,10 @@ def run(bench: Bench) -> Iterator[Row]:
 
 def _raw_rate(bench: Bench, engine: str, sample: ToolMemory) -> float:
     """The same rows into the same indexed table, with no masking, encoding or learning."""
-    with sample.parts.db.read() as connection:
+    with sample._db.read() as connection:
         rows = [tuple(row)[1:] for row in connection.execute(calls.select().limit(2000))]
     with bench.memory(engine) as memory:
-        db, started = memory.parts.db, time.perf_counter()
+        db, started = memory._db, time.perf_counter()
         for batch in range(100):
             with db.write() as connection:
                 fresh = [(row[0], f"{batch:04}{row[1]}", *row[2:8], row[8] + batch, *row[9:]) for row in rows]
@@ -128,16 +130,20 @@ def _raw_rate(bench: Bench, engine: str, sample: ToolMemory) -> float:
 def _lock_time(bench: Bench) -> Row:
     """What bounds a fleet: workers that share a tool take turns from its lock to their commit."""
     with bench.memory("PostgreSQL") as memory:
-        parts, held = memory.parts, []
+        held = []
         for size in (20, 2000) * 15:
-            drafts = [
-                parts.recorder.finish(parts.recorder.start(ToolKey(f"tool_{n % 20}"), {"query": f"q {n}"}, Identity()))
+            batch = [
+                memory._recorder.finish(
+                    memory._recorder.start(
+                        ToolSpec(ToolKey(f"tool_{n % 20}")), {"query": f"q {n}"}, CallContext(Identity())
+                    )
+                )
                 for n in range(size)
             ]
-            with parts.db.write() as connection:
-                parts.log.append(connection, entries := parts.recorder.entries(drafts))
+            with memory._db.write() as connection:
+                memory._log.append(connection, entries := memory._recorder.entries(batch))
                 started = time.perf_counter()
-                parts.learner.learn(connection, entries)
+                memory._learner.learn(connection, entries)
             held.append(1000 * (time.perf_counter() - started))
     return Row(
         "PostgreSQL: a batch's hold on 20 tools, with 20 calls; 2,000",

@@ -1,34 +1,80 @@
-"""`ToolMemory`, the front door. It checks what it is given and hands over to the parts."""
+"""`ToolMemory`, the front door. It connects the features, checks what it is given, and hands over to them."""
 
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from langchain_toolmemory.core.clock import HOUR, Duration, Moment, seconds
-from langchain_toolmemory.core.errors import InputError, StoreUnavailableError
-from langchain_toolmemory.core.identity import CallerName, CallerOption, caller_named, label
-from langchain_toolmemory.core.outcome import FailurePredicate
-from langchain_toolmemory.core.records import CallRecord, Status, checked_count, checked_fraction, names_in
-from langchain_toolmemory.core.twins import on_event_loop, twin
-from langchain_toolmemory.data import advice, dump, erasure, explicit, importing
-from langchain_toolmemory.data import retention as rotation
-from langchain_toolmemory.facts.api import Reranker
-from langchain_toolmemory.facts.policy import Sensitive, Treatment
-from langchain_toolmemory.learning.alerts import Alert
-from langchain_toolmemory.learning.checks import Finding
-from langchain_toolmemory.learning.choice import ToolChoice
-from langchain_toolmemory.learning.due import RECENT
-from langchain_toolmemory.learning.guideline import Guideline
-from langchain_toolmemory.learning.impact import Impact, impact_of
-from langchain_toolmemory.learning.totals import ToolStats
-from langchain_toolmemory.parts import Parts
-from langchain_toolmemory.store.backends import PATIENCE, backend_for
-from langchain_toolmemory.store.background import Periodic
+from sqlalchemy import Connection, select
+
+from langchain_toolmemory.admin.erase import Eraser, workspace_sizes
+from langchain_toolmemory.admin.export import export_dump
+from langchain_toolmemory.admin.retention import Pruner, checked_retention
+from langchain_toolmemory.cache.result_cache import ResultCache
+from langchain_toolmemory.core.asyncs import async_version, on_event_loop
+from langchain_toolmemory.core.call import STATUSES, Status, ToolKey
+from langchain_toolmemory.core.caller import CallerName, CallerOption, Identity, caller_named, identity_of, safe_name
+from langchain_toolmemory.core.clock import HOUR, MINUTE, Duration, Moment, seconds
+from langchain_toolmemory.core.context import CallContext
+from langchain_toolmemory.core.tool_names import ToolNames
+from langchain_toolmemory.core.tool_spec import ToolSpec
+from langchain_toolmemory.core.validation import checked_count, checked_fraction, name_of, names_in
+from langchain_toolmemory.engine import Engine
+from langchain_toolmemory.errors import InputError, StoreUnavailableError, ToolMemoryError
+from langchain_toolmemory.facts.api import Facts, Reranker
+from langchain_toolmemory.facts.index import FactIndex
+from langchain_toolmemory.facts.policy import FactPolicy, Sensitive, Treatment
+from langchain_toolmemory.facts.repository import FactRepository
+from langchain_toolmemory.facts.scrubber import FactScrubber
+from langchain_toolmemory.facts.tools import FactToolContext
+from langchain_toolmemory.facts.writer import FactWriter
+from langchain_toolmemory.guidelines.api import Guidelines
+from langchain_toolmemory.guidelines.due import RECENT
+from langchain_toolmemory.guidelines.learner import Learner
+from langchain_toolmemory.guidelines.notes import NoteWriter
+from langchain_toolmemory.guidelines.render import rules_in_force
+from langchain_toolmemory.guidelines.repository import ToolState
+from langchain_toolmemory.guidelines.scheduler import Scheduler
+from langchain_toolmemory.guidelines.snapshot import SnapshotCache
+from langchain_toolmemory.guidelines.thread_pins import ThreadPins
+from langchain_toolmemory.importers.converter import Converter
+from langchain_toolmemory.importers.loader import Loader
+from langchain_toolmemory.importers.pipeline import import_source
+from langchain_toolmemory.insights.api import Insights
+from langchain_toolmemory.llm import BudgetedModel
+from langchain_toolmemory.recording.call_log import CallLog, LogEntry, public_record
+from langchain_toolmemory.recording.failure_kinds import UNKNOWN_TOOL
+from langchain_toolmemory.recording.outcome import FailurePredicate
+from langchain_toolmemory.recording.recorder import Recorder
+from langchain_toolmemory.recording.writer import Writer
+from langchain_toolmemory.redaction.scanner import Scanner, storable
+from langchain_toolmemory.redaction.secret_formats import secret_patterns as patterns_for
+from langchain_toolmemory.rules.check import findings, repair_for
+from langchain_toolmemory.runtime.background import Schedule
+from langchain_toolmemory.runtime.ids import new_id
+from langchain_toolmemory.search.embedder import Embedder, VectorStore
+from langchain_toolmemory.search.reranker import CrossEncoder
+from langchain_toolmemory.selection.chooser import Chooser
+from langchain_toolmemory.store import schema as tables
+from langchain_toolmemory.store.backends import backend_for
+from langchain_toolmemory.store.backends.base import LOCK_TIMEOUT
 from langchain_toolmemory.store.database import Database
-from langchain_toolmemory.store.writer import Health
+from langchain_toolmemory.types import (
+    Advice,
+    Alert,
+    CallRecord,
+    Erased,
+    Finding,
+    Guideline,
+    Health,
+    Impact,
+    Imported,
+    ToolChoice,
+    ToolStats,
+)
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -37,10 +83,41 @@ if TYPE_CHECKING:
 FilePath = str | os.PathLike[str]
 
 
-class ToolMemory:
-    """One workspace in one database. Every option is described in docs/api.md.
+_POLL_EVERY = 1.0
+_REVIEW_EVERY = 5.0
 
-    A read sees all that this object recorded before it. Each method that touches the store has an `a` twin.
+
+class ToolMemory:
+    """The log of tool calls and all that is learned from it: one workspace in one database.
+
+    Give it to `ToolMemoryMiddleware`, and use its methods to see and manage what it holds. A read sees all that this
+    object recorded before it. Each method has an async form, such as `acalls`. Methods raise `InputError` for bad
+    input and `StoreUnavailableError` in an outage; an agent's run never sees either. Where a method takes `origin`,
+    pass it if several tools share the name. Durations are seconds or a `timedelta`.
+
+    Args:
+        url: A file path, a `postgresql://` URL or `":memory:"`. By default `$TOOLMEMORY_URL`, or else
+            `.toolmemory/memory.db`.
+        workspace: Agents in one workspace learn together. Workspaces never mix.
+        caller: A function that names the user from a run's config, or a name for calls that have no user.
+        embeddings: For search by meaning: an `Embeddings`, or the name of a sentence-transformers model.
+        reranker: Reorders recalled facts: a cross-encoder's name, or a function of a query and texts.
+        model: A chat model, or `"provider:name"`, that judges calls and writes summaries in the background.
+        daily_tokens: The most that `model` may use in a day, over all workers.
+        sharing: `"patterns"` tells other callers only forms and limits. `"everything"` also shares values and words.
+        quote_errors: Tools whose own error messages may be quoted to models.
+        secret_patterns: Regular expressions to mask, besides the built-in ones.
+        shape_only: Tools, or globs, for which only the names and types of arguments are logged.
+        failed: For each tool's name, a function that says whether a result is a failure.
+        fact_policy: Whether a fact with a secret, a card number or a government id is blocked, redacted or allowed.
+        holdout: The share of threads that get no guidance, for `impact` to compare with.
+        retention: Calls older than this are pruned in the background.
+        keep: So are all but this many of each tool's newest calls.
+        archive: A file that pruned calls are appended to.
+        create: With False, a missing database is an error.
+
+    Raises:
+        IncompatibleStoreError: A newer release wrote the database.
     """
 
     def __init__(
@@ -69,34 +146,78 @@ class ToolMemory:
             raise InputError(f'sharing must be "patterns" or "everything", not {sharing!r}.')
         if not isinstance(workspace, str) or not workspace.strip():
             raise InputError(f"workspace must be a name, not {workspace!r}.")
-        self.parts = parts = Parts(
-            Database(backend_for(url), label(workspace), create=create),
-            caller=caller,
-            embeddings=embeddings,
-            reranker=reranker,
-            model=model,
-            daily_tokens=checked_count(daily_tokens, "daily_tokens"),
-            trusting=sharing == "everything",
-            quote_errors=names_in(quote_errors),
-            secrets=[secret_patterns] if isinstance(secret_patterns, str | re.Pattern) else secret_patterns,
-            shape_only=names_in(shape_only),
-            failed=failed,
-            fact_policy=fact_policy,
-            holdout=checked_fraction(holdout, "holdout"),
+        everything, hidden, quoted = (
+            sharing == "everything",
+            ToolNames("shape_only", names_in(shape_only)),
+            ToolNames("quote_errors", names_in(quote_errors)),
         )
-        self.facts, self.guidelines = parts.facts, parts.guidelines
+        patterns = patterns_for([secret_patterns] if isinstance(secret_patterns, str | re.Pattern) else secret_patterns)
+        scanner, policy = Scanner(patterns), FactPolicy(patterns, fact_policy or {})
+        daily_tokens = checked_count(daily_tokens, "daily_tokens")
+
+        self._db = db = Database(backend_for(url), safe_name(workspace), create=create)
+        llm, vectors = None if model is None else BudgetedModel(db, model, daily_tokens), VectorStore(db)
+        embedder = None if embeddings is None else Embedder(db, vectors, embeddings)
+        self._recorder = recorder = Recorder(scanner, hidden, failed or {})
+        self._log = log = CallLog(db, judged=llm is not None)
+        self._writer = writer = Writer(db, log, recorder)
+        self._cache = cache = ResultCache(db, writer, recorder)
+        self._learner = learner = Learner(db, log, shares_everything=everything, quote_errors=quoted)
+        self._snapshots = snapshots = SnapshotCache(db, shares_everything=everything)
+        self._scheduler, self._chooser = Scheduler(db, log, learner, llm, scanner), Chooser(db, log, embedder)
+        self._insights, self._pruner = Insights(db, log, learner.repository), Pruner(db, log, learner.repository, cache)
+        self._eraser = eraser = Eraser(db, learner, cache, snapshots)
+        pins = ThreadPins(db, log, writer, snapshots, checked_fraction(holdout, "holdout"))
+        self._fact_rows = rows = FactRepository(db, shares_everything=everything)
+        index = FactIndex(db, rows, embedder)
+
+        self.guidelines = Guidelines(db, writer, learner, snapshots, scanner)
+        self.facts = Facts(
+            db,
+            rows,
+            index,
+            FactWriter(db, FactScrubber(db, log, eraser.forget_text), recorder, rows, index, policy, embedder),
+            policy,
+            embedder=embedder,
+            reranker=CrossEncoder(reranker) if isinstance(reranker, str) else reranker,
+            model=llm,
+            around_forgetting=(writer.wait_until_written, eraser.catch_up),
+        )
+        eraser.features += [learner, cache, rows, index, vectors, pins, recorder, self._chooser]
+        writer.observers += [self._learn, cache.delete_revealed]
+        self._declared = [cache.writers, hidden, quoted, ToolNames("failed", failed or ())]
+
+        self._background = background = Schedule()
+        background.add("poll", _POLL_EVERY, eraser.catch_up)
+        background.add("review", _REVIEW_EVERY, self._scheduler.work_in_background)
+        background.add("check of names", 10 * MINUTE, self._check_names)
         if retention is not None or keep is not None:
-            age, count = rotation.checked(retention, keep)
+            age, count = checked_retention(retention, keep)
             every = max(min(HOUR / 6, (HOUR if age is None else age) / 4), 1.0)
-            parts.chores.append(
-                Periodic("rotation", every, lambda: rotation.rotate(parts, age, count, archive), first=1.0)
-            )
+            background.add("rotation", every, partial(self._pruner.rotate, age, count, archive), first=1.0)
+
+        self._engine = Engine(
+            caller=caller if caller is None or callable(caller) else caller_named(caller),
+            recorder=recorder,
+            writer=writer,
+            learner=learner,
+            snapshots=snapshots,
+            pins=pins,
+            notes=NoteWriter(db, pins, recorder, self._chooser, self.facts, rows),
+            chooser=self._chooser,
+            scheduler=self._scheduler,
+            background=background,
+            cache=cache,
+            fact_tools=partial(FactToolContext, self.facts, rows),
+            has_model=llm is not None,
+            address=repr(self),
+        )
         if not create:
-            parts.db.open()
+            db.open()
         elif not on_event_loop():
             with suppress(StoreUnavailableError):  # agents must start without it; records wait until it is back
-                parts.db.open(patience=0.5)
-                parts.shelf.refresh()
+                db.open(timeout=0.5)
+                snapshots.refresh()
 
     def record(
         self,
@@ -115,16 +236,50 @@ class ToolMemory:
         origin: str | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> str:
-        """Logs a call made outside LangChain, and returns its id. In bulk, it waits for room."""
-        draft = explicit.draft(self.parts, tool, origin, args, caller, thread_id, request, metadata)
-        return explicit.record(self.parts, draft, output, error, status, duration, tokens, score)
+        """Logs a call that was made outside LangChain. It returns at once; in bulk, it waits for room in the queue.
+
+        Args:
+            output: What the tool returned. A failure that it reports this way is recognised.
+            error: What it raised, or its message.
+            status: Overrules what `output` and `error` suggest.
+            tokens: By default, estimated from the size of the call.
+            score: How useful the result was, from 0 to 1.
+            request: The user's words that led to the call.
+            caller: The user's id.
+            thread_id: The conversation. Within one, a failure is paired with the retry that worked.
+
+        Returns:
+            The call's id.
+        """
+        if not (request is None or isinstance(request, str)) or not (metadata is None or isinstance(metadata, Mapping)):
+            raise InputError("request must be text, and metadata a mapping.")
+        if status is not None and status not in STATUSES:
+            raise InputError(f"status must be one of {', '.join(STATUSES)}, not {status!r}.")
+        context = CallContext(self._identity(caller, thread_id), request, metadata=metadata)
+        pending = self._recorder.start(_named_tool(name_of(tool), origin), args, context)
+        pending.id = new_id()
+        pending.duration = None if duration is None else seconds(duration, "duration")
+        pending.score = None if score is None else checked_fraction(score, "score")
+        pending.tokens = None if tokens is None else checked_count(tokens, "tokens")
+        self._writer.wait_for_room()
+        self._recorder.finish(pending, output, error)
+        pending.status = status or pending.status
+        self._writer.submit(pending)
+        for name in self._cache.writers.meant_for(pending.tool.name):
+            self._cache.note_write(name)
+        return pending.id
 
     def flush(self, timeout: Duration = 30.0) -> bool:
-        """True once everything recorded so far is committed; False at the deadline, or if any was dropped."""
-        return self.parts.writer.flush(seconds(timeout, "timeout"))
+        """Waits until everything recorded so far is committed.
+
+        Returns:
+            False at the deadline, or if a record has been dropped since the last flush.
+        """
+        return self._writer.flush(seconds(timeout, "timeout"))
 
     def health(self) -> Health:
-        return self.parts.writer.health()
+        """Returns how many of this process's records are written, waiting or dropped. It makes no query."""
+        return self._writer.health()
 
     def calls(
         self,
@@ -140,9 +295,18 @@ class ToolMemory:
         limit: int = 20,
         before: str | None = None,
     ) -> list[CallRecord]:
-        """The newest matches, oldest first. For the page before, pass the first one's id as `before`."""
-        log = self._settled().log
-        query = log.filtered(
+        """Finds calls in the log.
+
+        Args:
+            search: Text in the tool's name, arguments, result, error or request.
+            since: A date, a datetime, ISO text, or an age such as `timedelta(days=7)` or `"7d"`. So is `until`.
+            before: A call's id. Pass the first one of a page to get the page before it.
+
+        Returns:
+            The newest `limit` matches, oldest first.
+        """
+        self._writer.wait_until_written()
+        query = self._log.filtered(
             tool=tool,
             origin=origin,
             thread_id=thread_id,
@@ -152,29 +316,42 @@ class ToolMemory:
             since=since,
             until=until,
         )
-        with self.parts.db.read() as connection:
-            query = query if before is None else query.where(log.before(connection, before))
-            return log.newest(connection, query, checked_count(limit, "limit"))
+        with self._db.read() as connection:
+            query = query if before is None else query.where(self._log.before(connection, before))
+            return list(map(public_record, self._log.newest(connection, query, checked_count(limit, "limit"))))
 
     def stats(self, tool: str, *, last: int | None = None, origin: str | None = None) -> ToolStats:
-        """Over the tool's lifetime, or its `last` executions."""
-        return explicit.stats(self._settled(), tool, origin, last)
+        """Returns a tool's figures over its lifetime, pruned calls included, or over its `last` executions."""
+        return self._insights.stats(self._key(tool, origin), last)
 
     def tools(self) -> list[ToolStats]:
-        """Lifetime statistics of every tool, invented names included."""
-        return explicit.all_stats(self._settled())
+        """Returns the lifetime figures of every tool that has been called, made-up names included."""
+        self._writer.wait_until_written()
+        return self._insights.all_stats()
 
     def feedback(self, call_id: str, score: float) -> None:
-        """Scores a call from 0 to 1. It replaces any earlier score, the judge's too."""
-        explicit.feedback(self._settled(), call_id, checked_fraction(score, "score"))
+        """Says how useful a call's result was, from 0 to 1. It replaces any earlier score, the judge's too."""
+        self._writer.wait_until_written()
+        self._learner.feedback(call_id, checked_fraction(score, "score"))
+        self._snapshots.refresh()
 
     def summarize(self, tools: Iterable[str] | None = None, *, recent: int = RECENT) -> list[Guideline]:
-        """Publishes guidelines now. With a model, first judges waiting calls and summarises the `recent` ones."""
-        return explicit.summarize(self._settled(), None if tools is None else names_in(tools), recent)
+        """Publishes guidelines now. With a `model`, it first judges waiting calls and summarises the `recent` ones.
+
+        Returns:
+            The current guidelines of these tools, or of all.
+        """
+        names = None if tools is None else names_in(tools)
+        self._writer.wait_until_written()
+        self._scheduler.summarize(names, None, checked_count(recent, "recent"))
+        self._snapshots.refresh()
+        current = sorted(self._snapshots.current.guidelines.items())
+        return [guideline.public() for key, guideline in current if names is None or key.name in names]
 
     def guideline(self, tool: str, *, origin: str | None = None) -> Guideline | None:
-        guideline = explicit.dossier(self._settled(), tool, origin).guideline
-        return guideline and self.parts.shelf.as_shown(guideline)
+        """Returns what a new thread is told about a tool, with the evidence. None before there is any."""
+        guideline = self._state(tool, origin).guideline
+        return self._snapshots.as_shown(guideline).public() if guideline else None
 
     def check(
         self,
@@ -186,62 +363,109 @@ class ToolMemory:
         origin: str | None = None,
     ) -> list[Finding]:
         """Why this call will probably fail. With `thread_id`, also whether another tool must come first."""
-        return explicit.check(self._settled(), tool, origin, args, caller, thread_id)
+        state, identity, earlier = self._state(tool, origin), self._identity(caller, thread_id), None
+        if identity.thread_id and any(rule.kind == "first" for rule in state.rules):
+            calls = tables.calls
+            succeeded = self._db.in_workspace(
+                calls, caller=identity.caller, thread_id=identity.thread_id, status="success"
+            )
+            with self._db.read() as connection:
+                earlier = set(connection.scalars(select(calls.c.tool).where(succeeded).distinct()))
+        preview = self._recorder.logged_args(state.key.name, args)
+        return findings(
+            state.rules, preview, state.evidence.definition, self._learner.audience(identity.caller), earlier
+        )
 
     def repair(
         self, tool: str, args: Any, *, caller: CallerName | None = None, origin: str | None = None
     ) -> dict[str, Any] | None:
-        """The same call in the form that works, if that is certain."""
-        return explicit.repair(self._settled(), tool, origin, args, caller)
+        """Returns the same call in the form that works, or None unless that is certain. `args` is not changed."""
+        state, audience = self._state(tool, origin), self._learner.audience(self._identity(caller, None).caller)
+        repaired = repair_for(rules_in_force(state.rules, state.guideline), args, state.evidence.definition, audience)
+        return repaired[0] if repaired else None
 
     def choose(self, request: str, among: Sequence[str], *, origin: str | None = None) -> list[ToolChoice]:
-        """The tools by expected score on requests like this one, best first."""
-        return explicit.choose(self._settled(), request, names_in(among), origin)
+        """Returns the tools `among`, best first, by how they have done on requests like this one."""
+        keys = [self._key(name, origin) for name in names_in(among)]
+        return self._chooser.group(keys).choose(self._recorder.logged_request(storable(request))) if keys else []
 
     def invalidate(
         self, tool: str | None = None, *, caller: CallerName | None = None, args: Mapping[str, Any] | None = None
     ) -> None:
-        """Drops the cached results that match all that is given, in every worker."""
-        explicit.invalidate(self._settled(), tool, None if caller is None else caller_named(caller), args or {})
+        """Drops the cached results that match all that is given, in every worker. With nothing given, all of them."""
+        name, owner = None if tool is None else name_of(tool), None if caller is None else caller_named(caller)
+        self._writer.wait_until_written()
+        with self._db.write() as connection:
+            # A name that no schema lists may be misspelt. It narrows nothing, since matching too much is only a miss.
+            known = self._learner.repository.parameters(connection, name) if args else set()
+            self._cache.invalidate(
+                connection, name, owner, {key: value for key, value in (args or {}).items() if key in known}
+            )
+        self._cache.poll()
 
-    def advise(self) -> list[advice.Advice]:
-        """For each tool: whether to cache it, and what else to change. It changes nothing itself."""
-        return advice.advise(self._settled())
+    def advise(self) -> list[Advice]:
+        """Returns, for each tool, whether to cache it and what else to change. It changes nothing itself."""
+        self._writer.wait_until_written()
+        return self._insights.advise()
 
     def impact(self) -> Impact:
-        """Guided threads against those that `holdout=` left alone."""
-        return impact_of(self._settled().log.latest(advice.CALLS_READ))
+        """Compares guided threads with those that `holdout` left alone."""
+        self._writer.wait_until_written()
+        return self._insights.impact()
 
     def alerts(self) -> list[Alert]:
-        """Tools that have significantly worsened, or that fail in a new way."""
-        return explicit.alerts(self._settled())
+        """Returns the tools that have significantly worsened, or that fail in a new way."""
+        self._writer.wait_until_written()
+        return self._insights.alerts()
 
     def prune(
         self, *, older_than: Duration | None = None, keep: int | None = None, archive: FilePath | None = None
     ) -> int:
-        """Deletes calls past an age, or beyond the newest `keep` of each tool. Returns how many."""
-        return rotation.prune(self._settled(), *rotation.checked(older_than, keep), archive)
+        """Deletes old calls. Lifetime figures and guidelines stay.
 
-    def erase(self, caller: CallerName) -> erasure.Erased:
-        """Deletes everything from or about one caller."""
+        Args:
+            older_than: Delete calls past this age.
+            keep: Delete all but this many of each tool's newest calls.
+            archive: Append them to this dump first.
+
+        Returns:
+            How many were deleted.
+        """
+        self._writer.wait_until_written()
+        return self._pruner.prune(*checked_retention(older_than, keep), archive)
+
+    def erase(self, caller: CallerName) -> Erased:
+        """Deletes everything from or about one caller, with what was learned from them alone. Returns the counts."""
         name = caller_named(caller)
-        return erasure.erase(self._settled(), name)
+        self._writer.wait_until_written()
+        return self._eraser.erase(name)
 
     def reset(self, tool: str, *, origin: str | None = None) -> int:
-        """Deletes one tool's calls, statistics, guidelines and cached results. Returns the number of calls."""
-        return erasure.reset_tool(self._settled(), tool, origin)
+        """Deletes one tool's calls, figures, guidelines and cached results. Returns the number of calls."""
+        return self._eraser.reset_tool(self._key(tool, origin))
 
     def workspaces(self) -> dict[str, int]:
-        """Every workspace in the database, with the number of calls in its log."""
-        return erasure.workspaces(self._settled().db)
+        """Returns every workspace in the database, with the number of calls in its log."""
+        self._writer.wait_until_written()
+        return workspace_sizes(self._db)
 
     def delete_workspace(self, name: str) -> int:
         """Deletes everything in a workspace. Returns the number of calls."""
-        return erasure.delete_workspace(self._settled(), label(name))
+        self._writer.wait_until_written()
+        return self._eraser.delete_workspace(safe_name(name))
 
     def export(self, path: FilePath, *, caller: CallerName | None = None) -> int:
-        """Dumps the workspace, or one caller, to JSON Lines. Returns the number of calls and facts."""
-        return dump.export(self._settled(), path, None if caller is None else caller_named(caller))
+        """Dumps the workspace, or one caller, to JSON Lines. A name that ends in `.gz` is compressed.
+
+        Returns:
+            The number of calls and facts.
+
+        Raises:
+            InputError: The file exists and is not an earlier export.
+        """
+        self._writer.wait_until_written()
+        whose = None if caller is None else caller_named(caller)
+        return export_dump(self._db, self._log, self._learner.repository, path, whose)
 
     def import_from(
         self,
@@ -250,24 +474,60 @@ class ToolMemory:
         caller: CallerName | None = None,
         origin: str = "",
         on_progress: Callable[[float], None] = lambda _: None,
-    ) -> importing.Imported:
-        """Loads a dump, a file of conversations or ReMe records, a list of messages, or a checkpointer."""
-        return importing.import_from(
-            self._settled(), source, caller=caller, origin=label(origin), on_progress=on_progress
+    ) -> Imported:
+        """Loads earlier calls and learns from them. What is there already is left alone.
+
+        Args:
+            source: The path of a dump, of conversations or of ReMe records; a list of messages; or a checkpointer.
+            caller: Whose calls these are, where the source does not say.
+            origin: The MCP server or label that these tools have in your agents.
+            on_progress: Is given the share that is done, from 0 to 1.
+
+        Raises:
+            InputError: The source is malformed or holds no call. Nothing was imported.
+        """
+        self._writer.wait_until_written()
+        converter = Converter(self._db, self._recorder, caller, safe_name(origin))
+        done = import_source(
+            source, converter, Loader(self._db, self._log, self._learner, self._fact_rows), on_progress
         )
+        self._snapshots.refresh()
+        return done
 
     def close(self) -> None:
         """Gives pending records a few seconds to land, then stops background work and closes connections."""
-        self.flush(PATIENCE)
-        self.parts.close()
+        self.flush(LOCK_TIMEOUT)
+        self._background.stop()
+        with suppress(ToolMemoryError):
+            self._check_names()
+        self._cache.drop(None)
+        self._cache.writers.patterns = frozenset()
+        self._db.close()
 
-    arecord, aflush, acalls, astats, atools = twin(record), twin(flush), twin(calls), twin(stats), twin(tools)
-    afeedback, asummarize, aguideline = twin(feedback), twin(summarize), twin(guideline)
-    acheck, arepair, achoose, ainvalidate = twin(check), twin(repair), twin(choose), twin(invalidate)
-    aadvise, aimpact, aalerts, ahealth = twin(advise), twin(impact), twin(alerts), twin(health)
-    aprune, aerase, areset, aclose = twin(prune), twin(erase), twin(reset), twin(close)
-    aworkspaces, adelete_workspace = twin(workspaces), twin(delete_workspace)
-    aexport, aimport_from = twin(export), twin(import_from)
+    arecord = async_version(record)
+    aflush = async_version(flush)
+    ahealth = async_version(health)
+    acalls = async_version(calls)
+    astats = async_version(stats)
+    atools = async_version(tools)
+    afeedback = async_version(feedback)
+    asummarize = async_version(summarize)
+    aguideline = async_version(guideline)
+    acheck = async_version(check)
+    arepair = async_version(repair)
+    achoose = async_version(choose)
+    ainvalidate = async_version(invalidate)
+    aadvise = async_version(advise)
+    aimpact = async_version(impact)
+    aalerts = async_version(alerts)
+    aprune = async_version(prune)
+    aerase = async_version(erase)
+    areset = async_version(reset)
+    aworkspaces = async_version(workspaces)
+    adelete_workspace = async_version(delete_workspace)
+    aexport = async_version(export)
+    aimport_from = async_version(import_from)
+    aclose = async_version(close)
 
     def __enter__(self) -> Self:
         return self
@@ -285,8 +545,48 @@ class ToolMemory:
         return self  # frameworks copy tools and configs; the copies must share one store
 
     def __repr__(self) -> str:
-        return f"ToolMemory({str(self.parts.db.backend)!r}, workspace={self.parts.db.workspace!r})"
+        return f"ToolMemory({str(self._db.backend)!r}, workspace={self._db.workspace!r})"
 
-    def _settled(self) -> Parts:
-        self.parts.writer.settle()
-        return self.parts
+    def _identity(self, caller: CallerName | None, thread_id: str | None) -> Identity:
+        default = self._engine.caller
+        return identity_of(default if caller is None and not callable(default) else caller, thread_id)
+
+    def _key(self, tool: str, origin: str | None) -> ToolKey:
+        self._writer.wait_until_written()
+        with self._db.read() as connection:
+            return self._learner.repository.resolve(connection, tool, origin)
+
+    def _state(self, tool: str, origin: str | None) -> ToolState:
+        self._writer.wait_until_written()
+        return self._learner.repository.one(tool, origin)
+
+    def _learn(self, connection: Connection, entries: Sequence[LogEntry]) -> Callable[[], None]:
+        changed = self._learner.learn(connection, entries)
+        for names in self._declared:
+            names.note(entry.call.tool for entry in entries if entry.call.error != UNKNOWN_TOOL)
+
+        def committed() -> None:
+            self._background.start()
+            if changed:
+                with suppress(ToolMemoryError):  # the next poll will do it
+                    self._snapshots.refresh()
+
+        return committed
+
+    def _check_names(self) -> None:
+        """Warns of each name in an option that fits no tool in this process or in the store."""
+        if declared := [names for names in self._declared if names.patterns]:
+            known = [key.name for key in self._db.with_deadline(self._learner.repository.revisions)]
+            for names in declared:
+                names.note(known)
+                names.warn_of_unmatched()
+
+
+def engine_of(memory: ToolMemory) -> Engine:
+    """For adapters."""
+    return memory._engine
+
+
+@lru_cache(maxsize=4096)
+def _named_tool(name: str, origin: str | None) -> ToolSpec:
+    return ToolSpec(ToolKey(safe_name(name), safe_name(origin) if origin else ""))

@@ -5,9 +5,8 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from langchain_toolmemory import ToolMemory
-from langchain_toolmemory.agent import handler
-from langchain_toolmemory.core import errors
+from langchain_toolmemory import ToolMemory, errors
+from langchain_toolmemory.integrations.langchain import memory_lookup
 from tests import postgres
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
@@ -34,8 +33,8 @@ def isolated(request, tmp_path, monkeypatch, caplog):
         monkeypatch.delenv(name)
     errors._warned.clear()
     yield
-    while handler._default:
-        handler._default.pop().close()
+    while memory_lookup._default:
+        memory_lookup._default.pop().close()
     swallowed = [r.getMessage() for r in caplog.get_records("call") if r.levelno >= logging.WARNING]
     hidden = ("Error in ToolMemory", "Error in _Watcher", "Background", "Skipped")
     assert "survives" in request.node.name or not [

@@ -1,1 +1,1 @@
-"""The result cache: safe copies, invalidation, single flight, and advice on where to use it."""
+"""The result cache: safe copies, invalidation, and single flight."""

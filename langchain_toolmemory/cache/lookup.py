@@ -1,17 +1,21 @@
-"""What one call asks of the cache, and the topics by which its entry can be invalidated."""
+"""What one call asks of the cache, and the tags by which its entry can be invalidated."""
 
 from collections.abc import Iterator, Mapping
 from datetime import date
 from enum import Enum
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
+from langchain_toolmemory.cache.invalidation import Tags
+from langchain_toolmemory.cache.values import CachedValue
 from langchain_toolmemory.core.keys import UnkeyableError, digest
 
 EVERYONE = ""
 """Stands for the caller of an entry that all callers share."""
 
 
-class Policy(NamedTuple):
+class CachePolicy(NamedTuple):
     tool: str
     ttl: float
     persist: bool
@@ -26,7 +30,7 @@ class Policy(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    policy: Policy
+    policy: CachePolicy
     digest: bytes
     code: tuple[object, ...]
     """The objects that do the tool's work. An entry holds on to them, so their ids stay theirs."""
@@ -38,7 +42,7 @@ class Lookup(NamedTuple):
     def key(self) -> tuple[object, ...]:
         return self.digest, self.policy.writers, *map(id, self.code)
 
-    def topics(self) -> Iterator[str]:
+    def tags(self) -> Iterator[str]:
         yield from (f"entry {self.digest.hex()}", *selection(self.policy.tool, self.owner, self.args))
         yield from map(written, self.policy.writers)
 
@@ -70,3 +74,17 @@ def _loosely(value: Any) -> str | None:
         return value.isoformat()[:10]
     text = str(value).lower()
     return text[:10] if text[4:5] == text[7:8] == "-" else text.removesuffix(".0")
+
+
+class CacheEntry(Struct):
+    """Made before the tool runs, so that a write which overlaps the call invalidates its result."""
+
+    code: tuple[object, ...]
+    caller: str
+    tags: Tags
+    clock: int
+    serial: int
+    created_at: float
+    expires_at: float
+    duration: float = 0.0
+    value: CachedValue | None = None

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from langchain_toolmemory.core.outcome import ancestry
-from langchain_toolmemory.core.redaction import Scanner
-from langchain_toolmemory.core.secret_names import is_secret
+from langchain_toolmemory.core.messages import is_command
+from langchain_toolmemory.redaction.scanner import Scanner
+from langchain_toolmemory.redaction.secret_names import is_secret
 
 MAX_VALUES = 2_000_000
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
-class Kept(NamedTuple):
+class CachedValue(NamedTuple):
     size: int
     json: bytes | None = None
     value: Any = None
@@ -34,23 +34,27 @@ class Kept(NamedTuple):
         return _exact_json(self.value) if type(self.value) is str else self.json
 
 
-def keep(result: Any, *, pair: bool) -> Kept | None:
+def keep(result: Any, *, pair: bool) -> CachedValue | None:
     """None if a copy could differ from the result, or if replaying it would do more than return data."""
     if type(result) is str:
-        return Kept(sys.getsizeof(result), value=result)
+        return CachedValue(sys.getsizeof(result), value=result)
     size, plain = _survey(list(result) if pair else result)
     if size is None:
         return None
     if plain and (json := _exact_json(list(result) if pair else result)):
-        return Kept(len(json), json, pair=pair)
+        return CachedValue(len(json), json, pair=pair)
     try:
-        return Kept(size, value=copy.deepcopy(result))
+        return CachedValue(size, value=copy.deepcopy(result))
     except Exception:
         return None
 
 
-def from_json(json: bytes, *, pair: bool) -> Kept:
-    return Kept(len(json), value=msgspec.json.decode(json)) if json[:1] == b'"' else Kept(len(json), json, pair=pair)
+def from_json(json: bytes, *, pair: bool) -> CachedValue:
+    return (
+        CachedValue(len(json), value=msgspec.json.decode(json))
+        if json[:1] == b'"'
+        else CachedValue(len(json), json, pair=pair)
+    )
 
 
 def holds_secret(json: bytes, scanner: Scanner, known: Collection[str]) -> bool:
@@ -104,7 +108,7 @@ def _survey(result: Any) -> tuple[int | None, bool]:
 
 
 def _acts(item: object) -> bool:
-    if isinstance(item, Iterator | AsyncIterator | Awaitable) or "Command" in ancestry(item):
+    if isinstance(item, Iterator | AsyncIterator | Awaitable) or is_command(item):
         return True
     # With no equality of its own, a copy would not equal it.
     return type(item).__eq__ is object.__eq__ and not isinstance(item, Enum)

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from langchain_toolmemory.core.errors import InputError
-from langchain_toolmemory.data.erasure import workspace_names
+from langchain_toolmemory.admin.erase import workspace_names
+from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.memory import ToolMemory
 
 app = typer.Typer(
@@ -38,8 +38,8 @@ def choose_memory(
 
 def opened(context: typer.Context, *, create: bool = False, **options: Any) -> ToolMemory:
     memory = context.with_resource(ToolMemory(**context.obj, create=create, **options))
-    name = memory.parts.db.workspace
-    if not create and name != "default" and name not in (known := workspace_names(memory.parts.db)):
+    name = memory._db.workspace
+    if not create and name != "default" and name not in (known := workspace_names(memory._db)):
         raise InputError(f"There is no workspace named {name}. The database has: {', '.join(known) or 'none'}.")
     return memory
 

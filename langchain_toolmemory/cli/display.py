@@ -4,11 +4,13 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-import msgspec
+from pydantic_core import to_jsonable_python
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from langchain_toolmemory.types import Comparison, Impact
 
 _UNBOUNDED = 100_000
 
@@ -26,7 +28,7 @@ def say(text: str, style: str = "") -> None:
 
 
 def print_json(value: object, *, indent: int | None = 2) -> None:
-    print(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=indent), flush=True)
+    print(json.dumps(to_jsonable_python(value), indent=indent), flush=True)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
@@ -58,6 +60,21 @@ def brief(value: object, limit: int = 80) -> str:
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     text = " ".join(text.split())
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def impact_rows(impact: Impact) -> list[tuple[str, str, str, str]]:
+    """For a table: the measure, each side, and the interval of the difference."""
+
+    def row(name: str, found: Comparison, style: str) -> tuple[str, str, str, str]:
+        guided, held_out = ("–" if mean is None else format(mean, style) for mean in (found.guided, found.held_out))
+        known = found.low is not None and found.high is not None
+        return name, guided, held_out, f"{found.low:+{style}} to {found.high:+{style}}" if known else "too few"
+
+    return [
+        row("First-try success", impact.first_try_success, ".0%"),
+        row("Seconds in tools", impact.seconds, ",.2f"),
+        row("Tokens", impact.tokens, ",.0f"),
+    ]
 
 
 @contextmanager

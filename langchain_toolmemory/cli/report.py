@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from langchain_toolmemory.cli import display
+from langchain_toolmemory.core.call import Call
 from langchain_toolmemory.core.clock import to_datetime
-from langchain_toolmemory.core.errors import InputError
-from langchain_toolmemory.core.records import CallRecord
-from langchain_toolmemory.learning.dossiers import Dossier
-from langchain_toolmemory.learning.failures import category_of
-from langchain_toolmemory.learning.wording import FAILURE_NAMES, instruction
+from langchain_toolmemory.errors import InputError
+from langchain_toolmemory.guidelines.repository import ToolState
 from langchain_toolmemory.memory import ToolMemory
+from langchain_toolmemory.recording.failure_kinds import category_of
+from langchain_toolmemory.rules.wording import FAILURE_NAMES, instruction
+from langchain_toolmemory.types import CallRecord
 
 TOOLS_LISTED = 200
 TOOLS_DETAILED = 12
@@ -36,7 +37,7 @@ class Point(NamedTuple):
 
 
 def write_report(memory: ToolMemory, path: Path, thread_id: str | None) -> None:
-    memory.parts.db.backend.protect(path)
+    memory._db.backend.protect(path)
     if path.is_file() and path.stat().st_size and path.suffix not in (".html", ".htm"):
         raise InputError(f"{path} exists and is not a report. Name another file.")
     environment = Environment(
@@ -46,7 +47,9 @@ def write_report(memory: ToolMemory, path: Path, thread_id: str | None) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update({name: getattr(display, name) for name in ("percent", "duration", "number", "brief")})
+    environment.filters.update(
+        {name: getattr(display, name) for name in ("percent", "duration", "number", "brief", "impact_rows")}
+    )
     page = environment.get_template("report.html").render(_contents(memory, thread_id))
     try:
         path.write_text(page, encoding="utf-8")
@@ -55,26 +58,24 @@ def write_report(memory: ToolMemory, path: Path, thread_id: str | None) -> None:
 
 
 def _contents(memory: ToolMemory, thread_id: str | None) -> dict[str, Any]:
-    parts = memory.parts
-    with parts.db.read() as connection:
-        dossiers = parts.learner.dossiers.every(connection)
-        dossiers.sort(key=lambda dossier: (-dossier.totals.failures, -dossier.totals.seconds, -dossier.totals.calls))
-        tools = [
-            _tool(memory, dossier, parts.log.executions(connection, dossier.key, _CALLS_PLOTTED), rank < TOOLS_DETAILED)
-            for rank, dossier in enumerate(dossiers[:TOOLS_LISTED])
-        ]
-    calls, failures = (sum(getattr(dossier.totals, name) for dossier in dossiers) for name in ("calls", "failures"))
-    repeated = sum(kind.count - 1 for dossier in dossiers for kind in dossier.evidence.kinds.values())
+    states = memory._insights.states()
+    states.sort(key=lambda state: (-state.totals.failures, -state.totals.seconds, -state.totals.calls))
+    tools = [
+        _tool(memory, state, memory._insights.executions(state.key, _CALLS_PLOTTED), rank < TOOLS_DETAILED)
+        for rank, state in enumerate(states[:TOOLS_LISTED])
+    ]
+    calls, failures = (sum(getattr(state.totals, name) for state in states) for name in ("calls", "failures"))
+    repeated = sum(kind.count - 1 for state in states for kind in state.evidence.kinds.values())
     return {
-        "workspace": parts.db.workspace,
+        "workspace": memory._db.workspace,
         "made": f"{to_datetime(time.time()):%Y-%m-%d %H:%M} UTC",
-        "tool_count": len(dossiers),
+        "tool_count": len(states),
         "calls": calls,
         "failures": failures,
         "repeated": min(repeated / failures, 1) if failures else None,
-        "rules": sum(rule.failures >= 2 for dossier in dossiers for rule in dossier.rules),
-        "hits": sum(dossier.totals.hits for dossier in dossiers),
-        "saved": sum(dossier.totals.saved for dossier in dossiers),
+        "rules": sum(rule.failures >= 2 for state in states for rule in state.rules),
+        "hits": sum(state.totals.hits for state in states),
+        "saved": sum(state.totals.saved for state in states),
         "tools": tools,
         "alerts": memory.alerts(),
         "advice": memory.advise(),
@@ -84,11 +85,11 @@ def _contents(memory: ToolMemory, thread_id: str | None) -> dict[str, Any]:
     }
 
 
-def _tool(memory: ToolMemory, dossier: Dossier, calls: Sequence[CallRecord], detailed: bool) -> dict[str, Any]:
-    kinds = sorted(dossier.evidence.kinds.items(), key=lambda item: -item[1].count)[:5]
+def _tool(memory: ToolMemory, state: ToolState, calls: Sequence[Call], detailed: bool) -> dict[str, Any]:
+    kinds = sorted(state.evidence.kinds.items(), key=lambda item: -item[1].count)[:5]
     return {
-        "name": str(dossier.key),
-        "stats": dossier.totals.stats(dossier.key),
+        "name": str(state.key),
+        "stats": state.totals.stats(state.key),
         "points": _points(calls),
         "detailed": detailed,
         "kinds": [
@@ -96,17 +97,15 @@ def _tool(memory: ToolMemory, dossier: Dossier, calls: Sequence[CallRecord], det
                 "text": text,
                 "count": kind.count,
                 "category": FAILURE_NAMES[kind.category],
-                "fixes": [instruction(rule) for rule in dossier.rules if text in rule.failure_kinds],
+                "fixes": [instruction(rule) for rule in state.rules if text in rule.failure_kinds],
             }
             for text, kind in kinds
         ],
-        "versions": memory.guidelines.history(dossier.key.name, origin=dossier.key.origin)[::-1][:6]
-        if detailed
-        else [],
+        "versions": memory.guidelines.history(state.key.name, origin=state.key.origin)[::-1][:6] if detailed else [],
     }
 
 
-def _points(calls: Sequence[CallRecord]) -> list[Point]:
+def _points(calls: Sequence[Call]) -> list[Point]:
     """Equal numbers of calls rather than of hours, so that bursts and imports plot too."""
     count = min(_POINTS, len(calls) // 5)
     points = []

@@ -1,1 +1,1 @@
-"""Records, identity, redaction and errors. Nothing here does I/O or imports LangChain."""
+"""Plain values and pure functions that every layer uses."""

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from dateutil import parser as dates
 
-from langchain_toolmemory.core.errors import InputError
+from langchain_toolmemory.errors import InputError
 
 Duration = float | timedelta
 Moment = datetime | date | timedelta | str | float

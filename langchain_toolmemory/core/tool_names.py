@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 
 from cachebox import LRUCache
 
-from langchain_toolmemory.core.errors import warn_once
+from langchain_toolmemory.errors import warn_once
 
 _MAX_SEEN = 10_000
 

@@ -3,40 +3,38 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import or_, select
 
-from langchain_toolmemory.core.errors import InputError, logger
-from langchain_toolmemory.core.identity import CallerName, caller_named
+from langchain_toolmemory.core.asyncs import async_version
+from langchain_toolmemory.core.call import CHARACTERS_PER_TOKEN
+from langchain_toolmemory.core.caller import CallerName, caller_named
 from langchain_toolmemory.core.messages import transcript
-from langchain_toolmemory.core.records import checked_count, checked_fraction
-from langchain_toolmemory.core.redaction import masked, storable
-from langchain_toolmemory.core.twins import twin
+from langchain_toolmemory.core.validation import checked_count, checked_fraction
+from langchain_toolmemory.errors import InputError, logger
 from langchain_toolmemory.facts.fact import (
     GENERAL,
     MAX_CONTENT,
     MAX_LABEL,
     USER,
-    EditResult,
-    Fact,
-    RememberResult,
     checked_tags,
     checked_text,
     expiry,
     new_fact_id,
 )
-from langchain_toolmemory.facts.finder import Filter, Finder
-from langchain_toolmemory.facts.keeper import Keeper
-from langchain_toolmemory.facts.policy import Policy
-from langchain_toolmemory.facts.rows import Rows, stored_in
-from langchain_toolmemory.model import Model
+from langchain_toolmemory.facts.index import FactIndex, Filter
+from langchain_toolmemory.facts.policy import FactPolicy
+from langchain_toolmemory.facts.repository import FactRepository, stored_in
+from langchain_toolmemory.facts.writer import FactWriter
+from langchain_toolmemory.llm import BudgetedModel
+from langchain_toolmemory.redaction.scanner import masked, storable
 from langchain_toolmemory.search.embedder import Embedder, query_for
 from langchain_toolmemory.store.database import Database
-from langchain_toolmemory.store.recorder import CHARACTERS_PER_TOKEN
 from langchain_toolmemory.store.schema import facts
+from langchain_toolmemory.types import EditResult, Fact, RememberResult, SearchResult
 
 MAX_CONVERSATION = 1_000_000
 
@@ -46,26 +44,28 @@ Names = str | Collection[str]
 Reranker = Callable[[str, list[str]], Sequence[float]]
 
 
-class SearchResult(NamedTuple):
-    summary: str
-    ids: list[str]
-
-
 class Facts:
+    """`memory.facts`: what is remembered about each user.
+
+    Every method takes `caller`, the id of the user concerned, and reaches no other caller's facts. A fact with no
+    `project` holds in all of them. `owner` is `"user"`, or the name of an agent for its own notes. Each method has an
+    async form, such as `aremember`, and raises `InputError` for bad input or `StoreUnavailableError` in an outage.
+    """
+
     def __init__(
         self,
         db: Database,
-        rows: Rows,
-        finder: Finder,
-        keeper: Keeper,
-        policy: Policy,
+        rows: FactRepository,
+        index: FactIndex,
+        writer: FactWriter,
+        policy: FactPolicy,
         *,
         embedder: Embedder | None,
         reranker: Reranker | None,
-        model: Model | None,
+        model: BudgetedModel | None,
         around_forgetting: tuple[Callable[[], None], Callable[[], None]],
     ) -> None:
-        self._db, self._rows, self._finder, self._keeper, self._policy = db, rows, finder, keeper, policy
+        self._db, self._rows, self._index, self._writer, self._policy = db, rows, index, writer, policy
         self._embedder, self._reranker, self._model = embedder, reranker, model
         self._before_forgetting, self._after_forgetting = around_forgetting
 
@@ -84,7 +84,19 @@ class Facts:
         source: str | None = None,
         request: str | None = None,
     ) -> RememberResult:
-        """Stores one fact. `request` is the message that it came from, for `forget` to remove from the log."""
+        """Stores one fact, unless it is known already or holds something that `fact_policy` blocks.
+
+        Args:
+            content: One sentence that makes sense alone.
+            key: For what has one value at a time, such as `"user:city"`. It replaces the fact with that key.
+            importance: From 0 to 1. It breaks near ties in `recall`.
+            ttl_days: Days until it expires.
+            source: Who or what wrote it.
+            request: The message that it came from, for `forget` to remove from the log.
+
+        Returns:
+            What was done, and close facts that this one may contradict.
+        """
         now = datetime.now(UTC)
         labels = {"project": project, "key": key, "source": source}
         fact = Fact(
@@ -95,8 +107,8 @@ class Facts:
             **_checked(content=content or "", category=category, tags=tags, importance=importance, ttl_days=ttl_days),
             **_checked(**{name: value or None for name, value in labels.items()}),
         )
-        same = partial(_reading().same_statement, self._model) if self._model else None
-        return self._keeper.remember(caller_named(caller), fact, request, same)
+        same = partial(_extraction().same_statement, self._model) if self._model else None
+        return self._writer.remember(caller_named(caller), fact, request, same)
 
     def recall(
         self,
@@ -110,13 +122,23 @@ class Facts:
         tags: Names = (),
         max_tokens: int = 2000,
     ) -> list[Fact]:
-        """The most relevant facts, global ones and the project's. Nothing, if nothing is related."""
-        shelves, k = self._rows.shelves(caller_named(caller)), checked_count(k, "k")
+        """Finds the facts that bear on a query, among the global ones and the project's.
+
+        Args:
+            k: The most facts to return.
+            category: Only facts in one of these.
+            tags: Only facts with all of these.
+            max_tokens: The most that their contents may add up to.
+
+        Returns:
+            The most relevant first. Nothing, if nothing is related.
+        """
+        namespaces, k = self._rows.namespaces(caller_named(caller)), checked_count(k, "k")
         wanted, query = (Filter(_names(owner), project or None, _names(category), _names(tags)), storable(query))
         if not query.strip() or not k:
             return []
-        hits = self._finder.find(
-            query_for(query, self._embedder), shelves, wanted, max(k, _RERANKED) if self._reranker else k
+        hits = self._index.find(
+            query_for(query, self._embedder), namespaces, wanted, max(k, _RERANKED) if self._reranker else k
         )
         found = [fact for fact, _ in hits]
         if self._reranker and len(found) > 1:
@@ -148,16 +170,18 @@ class Facts:
     def categories(
         self, *, caller: CallerName, project: str | None = None, owner: Names | None = None
     ) -> dict[str, int]:
+        """Returns the number of facts in each category."""
         with self._db.read() as connection:
             return self._rows.counts(connection, facts.c.category, self._in_view(caller, project, owner))
 
     def projects(self, *, caller: CallerName) -> dict[str, int]:
+        """Returns the number of facts in each project."""
         with self._db.read() as connection:
             return self._rows.counts(connection, facts.c.project, self._rows.live(caller_named(caller)))
 
     def history(self, fact_id: str, *, caller: CallerName) -> list[Fact]:
         """The fact and the others that have held its key, oldest first."""
-        return self._keeper.history(caller_named(caller), fact_id)
+        return self._writer.history(caller_named(caller), fact_id)
 
     def update(
         self,
@@ -174,7 +198,7 @@ class Facts:
     ) -> EditResult:
         """Changes the given fields. Another caller's id gets the same answer as one that does not exist."""
         changes = _checked(content=content, category=category, tags=tags, importance=importance, ttl_days=ttl_days)
-        return self._keeper.update(
+        return self._writer.update(
             caller_named(caller), fact_id, None if owner is None else _names(owner), changes, request
         )
 
@@ -185,8 +209,9 @@ class Facts:
     def forget_many(
         self, ids: Names, *, caller: CallerName, owner: Names | None = None, request: str | None = None
     ) -> list[EditResult]:
+        """Like `forget`, with a result for each id. `request`, the message that asked for it, leaves the log too."""
         self._before_forgetting()
-        results = self._keeper.forget(
+        results = self._writer.forget(
             caller_named(caller), _names(ids), None if owner is None else _names(owner), request
         )
         self._after_forgetting()
@@ -200,11 +225,16 @@ class Facts:
         project: str | None = None,
         request: str | None = None,
     ) -> list[RememberResult]:
-        """Has the model pick the durable facts out of a text or a list of messages, and remembers each."""
+        """Has the model pick the durable facts out of a text or a list of messages, and remembers each.
+
+        Raises:
+            InputError: The memory has no `model`.
+            ModelError: The model failed, or today's budget is spent.
+        """
         text = storable(conversation if isinstance(conversation, str) else transcript(conversation))
         if len(text) > MAX_CONVERSATION:
             raise InputError(f"A conversation has at most {MAX_CONVERSATION:,} characters; this has {len(text):,}.")
-        found = _reading().extract(
+        found = _extraction().extract(
             self._needs_model("ingest_conversation"), masked(text, self._policy.scanner.find(text))
         )
         return [
@@ -225,29 +255,33 @@ class Facts:
     def search(
         self, question: str, *, caller: CallerName, project: str | None = None, owner: Names = USER
     ) -> SearchResult:
-        """Has the model explore the facts, read-only and for a few steps, and return a short summary."""
-        view: dict[str, Any] = {"caller": caller, "project": project, "owner": owner}
-        return SearchResult(
-            *_reading().explore(
-                self._needs_model("search"),
-                masked(question := storable(question), self._policy.scanner.find(question)),
-                self.categories(**view),
-                partial(self.recall, k=10, **view),
-                lambda names: self.browse(category=names, limit=30, **view),
-            )
-        )
+        """Has the model explore the facts, read-only and for a few steps, and return a short summary.
 
-    aremember = twin(remember)
-    arecall = twin(recall)
-    abrowse = twin(browse)
-    acategories = twin(categories)
-    aprojects = twin(projects)
-    ahistory = twin(history)
-    aupdate = twin(update)
-    aforget = twin(forget)
-    aforget_many = twin(forget_many)
-    aingest_conversation = twin(ingest_conversation)
-    asearch = twin(search)
+        Raises:
+            InputError: The memory has no `model`.
+            ModelError: The model failed, or today's budget is spent.
+        """
+        view: dict[str, Any] = {"caller": caller, "project": project, "owner": owner}
+        summary, ids = _extraction().explore(
+            self._needs_model("search"),
+            masked(question := storable(question), self._policy.scanner.find(question)),
+            self.categories(**view),
+            partial(self.recall, k=10, **view),
+            lambda names: self.browse(category=names, limit=30, **view),
+        )
+        return SearchResult(summary=summary, ids=ids)
+
+    aremember = async_version(remember)
+    arecall = async_version(recall)
+    abrowse = async_version(browse)
+    acategories = async_version(categories)
+    aprojects = async_version(projects)
+    ahistory = async_version(history)
+    aupdate = async_version(update)
+    aforget = async_version(forget)
+    aforget_many = async_version(forget_many)
+    aingest_conversation = async_version(ingest_conversation)
+    asearch = async_version(search)
 
     def _in_view(self, caller: CallerName, project: str | None, owner: Names | None) -> list[Any]:
         owned = [] if owner is None else [facts.c.owner.in_(_names(owner))]
@@ -257,7 +291,7 @@ class Facts:
             *owned,
         ]
 
-    def _needs_model(self, what: str) -> Model:
+    def _needs_model(self, what: str) -> BudgetedModel:
         if self._model is None:
             raise InputError(f"{what} needs a model. Pass one as ToolMemory(model=...).")
         return self._model
@@ -276,10 +310,10 @@ def _standardised(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     return standard
 
 
-def _reading() -> Any:
-    from langchain_toolmemory.facts import reading  # pydantic is slow to import, for a command
+def _extraction() -> Any:
+    from langchain_toolmemory.facts import extraction  # its pydantic models are slow to build
 
-    return reading
+    return extraction
 
 
 def _names(names: Names) -> tuple[str, ...]:

@@ -1,16 +1,15 @@
-"""A fact, and the results of changing one."""
+"""What a fact may hold, and how two are compared."""
 
 import re
 import secrets
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Any
 
-from msgspec import Struct
-
-from langchain_toolmemory.core.errors import InputError
-from langchain_toolmemory.core.redaction import storable
+from langchain_toolmemory.errors import InputError
+from langchain_toolmemory.redaction.scanner import storable
+from langchain_toolmemory.types import Fact
 
 USER = "user"
 GENERAL = "general"
@@ -20,43 +19,8 @@ MAX_TAGS = 20
 MAX_TTL_DAYS = 36_500
 
 
-class Fact(Struct, omit_defaults=True, kw_only=True):
-    id: str
-    content: str
-    owner: str = USER
-    """`"user"`, or the name of the agent whose note it is."""
-    category: str = GENERAL
-    project: str | None = None
-    key: str | None = None
-    tags: list[str] = []
-    importance: float = 0.5
-    expires_at: datetime | None = None
-    source: str | None = None
-    """The tool or agent that wrote it."""
-    created_at: datetime
-    updated_at: datetime
-    earlier_wordings: list[str] = []
-    """What `update` replaced, latest last."""
-    worded_at: list[datetime] = []
-    """When each of the last of those was written."""
-    requests: list[str] = []
-    """Salted hashes of the requests that it came from, by which `forget` finds them in the log."""
-
-
-class RememberResult(Struct, frozen=True):
-    action: Literal["created", "merged", "superseded", "blocked"]
-    fact: Fact | None = None
-    replaced: Fact | None = None
-    neighbours: list[Fact] = []
-    """Close facts that were kept. One of them may contradict this one."""
-    reason: str | None = None
-
-
-class EditResult(Struct, frozen=True):
-    id: str
-    action: Literal["updated", "deleted", "not found", "blocked"]
-    fact: Fact | None = None
-    reason: str | None = None
+def revised(fact: Fact, **changes: Any) -> Fact:
+    return fact.model_copy(update=changes)
 
 
 def newest_first(facts: Iterable[Fact]) -> list[Fact]:

@@ -6,10 +6,11 @@ from functools import cached_property
 from importlib import import_module
 from typing import Literal, get_args
 
-from langchain_toolmemory.core.errors import InputError
-from langchain_toolmemory.core.redaction import Match, Pattern, Scanner, masked
-from langchain_toolmemory.core.secret_names import Secrecy, secrecy
-from langchain_toolmemory.facts.fact import Fact
+from langchain_toolmemory.errors import InputError
+from langchain_toolmemory.facts.fact import revised
+from langchain_toolmemory.redaction.scanner import Match, Pattern, Scanner, masked
+from langchain_toolmemory.redaction.secret_names import Secrecy, secrecy
+from langchain_toolmemory.types import Fact
 
 Sensitive = Literal["secret", "card", "government_id"]
 Treatment = Literal["block", "redact", "allow"]
@@ -43,7 +44,7 @@ def _government_ids() -> list[Pattern]:
     ]
 
 
-class Policy:
+class FactPolicy:
     def __init__(self, secrets: Iterable[Pattern], treatments: Mapping[Sensitive, Treatment]) -> None:
         for kind, treatment in treatments.items():
             if kind not in get_args(Sensitive) or treatment not in get_args(Treatment):
@@ -59,8 +60,8 @@ class Policy:
         patterns = [*self._secrets, *_government_ids()]
         return Scanner(pattern for pattern in patterns if self._treatments[pattern.kind] != "allow")
 
-    def screen(self, fact: Fact) -> str | None:
-        """Redacts the content where the policy says so. Returns why the fact is refused, if it is."""
+    def screen(self, fact: Fact) -> Fact | str:
+        """The fact, redacted where the policy says so; or why it is refused."""
         labels = "\n".join(filter(None, [fact.key, fact.category, fact.project, fact.source, *fact.tags]))
         matches = self.scanner.find(fact.content)
         refused = [match for match in matches if self._treatments[match.kind] == "block"] + self.scanner.find(labels)
@@ -68,5 +69,4 @@ class Policy:
             refused.append(Match(0, len(fact.content), "secret"))
         if refused:
             return f"It contains {_NAMES[refused[0].kind]}, which may not be stored. Leave that out."
-        fact.content = masked(fact.content, matches)
-        return None
+        return revised(fact, content=masked(fact.content, matches))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from langchain_toolmemory.core.forking import after_fork
+from langchain_toolmemory.runtime.forking import after_fork
 from langchain_toolmemory.search.lexical import Floats
 
 Positions = NDArray[np.intp]

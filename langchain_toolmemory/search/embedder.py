@@ -13,13 +13,14 @@ import numpy as np
 from cachebox import LRUCache
 from sqlalchemy import Connection, select
 
-from langchain_toolmemory.core import forking
-from langchain_toolmemory.core.errors import InputError, ToolMemoryError, logger, missing_extra
-from langchain_toolmemory.core.records import new_id
+from langchain_toolmemory.errors import EmbeddingError, InputError, ToolMemoryError, logger, missing_extra
+from langchain_toolmemory.runtime import forking
+from langchain_toolmemory.runtime.ids import new_id
 from langchain_toolmemory.search.index import Query
 from langchain_toolmemory.search.lexical import Floats
-from langchain_toolmemory.search.terms import telling_terms
+from langchain_toolmemory.search.terms import keywords
 from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.erasable import Erasable, Erasure
 from langchain_toolmemory.store.schema import embedders, vectors
 
 if TYPE_CHECKING:
@@ -42,17 +43,42 @@ Owned = tuple[str, str]
 """A caller and their text. Erasing the caller takes the vector with it; a tool's description has none."""
 
 
-class EmbeddingError(ToolMemoryError):
-    """The embedding model failed."""
-
-
 class _Model(NamedTuple):
     id: str
     baseline: float
 
 
+class VectorStore(Erasable):
+    """It exists without a model too, since another worker may have had one."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.recent: LRUCache[tuple[bool, str], Floats] = LRUCache(2048)
+
+    def load(self, connection: Connection, model: str, keys: Sequence[Owned]) -> dict[Owned, Floats]:
+        query = select(vectors.c.caller, vectors.c.text_hash, vectors.c.vector).where(
+            self._db.in_workspace(vectors, embedder=model),
+            vectors.c.caller.in_({caller for caller, _ in keys}),
+            vectors.c.text_hash.in_({text_hash for _, text_hash in keys}),
+        )
+        return {(caller, key): np.frombuffer(raw, "<f4") for caller, key, raw in connection.execute(query)}
+
+    def save(self, connection: Connection, model: str, made: dict[Owned, Floats]) -> None:
+        rows = [
+            {"caller": caller, "text_hash": key, "embedder": model, "vector": vector.astype("<f4").tobytes()}
+            for (caller, key), vector in sorted(made.items(), key=lambda item: item[0])
+        ]
+        self._db.upsert(connection, vectors, rows, replace=False)
+
+    def erase(self, connection: Connection, erasure: Erasure) -> dict[str, int]:
+        return {"vectors": self._db.delete(connection, vectors, erasure.rows(vectors))}
+
+    def drop_copies(self) -> None:
+        self.recent.clear()
+
+
 class Embedder:
-    def __init__(self, db: Database, source: "Embeddings | str") -> None:
+    def __init__(self, db: Database, store: VectorStore, source: "Embeddings | str") -> None:
         if isinstance(source, str):
             if find_spec("sentence_transformers") is None:
                 raise missing_extra("semantic", f"The embedding model {source!r}")
@@ -62,7 +88,7 @@ class Embedder:
         self._source: Any = _SentenceTransformer(source) if isinstance(source, str) else source
         self._model: _Model | None = None
         self._identifying = forking.Lock()
-        self._recent: LRUCache[tuple[bool, str], Floats] = LRUCache(2048)
+        self._store, self._recent = store, store.recent
         self._failed_at: float | None = None
 
     def query(self, text: str) -> Query:
@@ -73,8 +99,8 @@ class Embedder:
             if vector is None:
                 vector = self._recent[True, text] = self._run([text], query=True)[0]
         except ToolMemoryError:
-            return Query(telling_terms(text))
-        return Query(telling_terms(text), vector, baseline)
+            return Query(keywords(text))
+        return Query(keywords(text), vector, baseline)
 
     def unstored(self, texts: Sequence[str]) -> list[Floats]:
         known = {text: self._recent.get((False, text)) for text in texts}
@@ -90,11 +116,11 @@ class Embedder:
             batch = texts[start : start + _BATCH]
             keys = [(caller, self._db.hash(text)) for caller, text in batch]
             with self._db.read() as connection:
-                known = self._load(connection, model, keys)
+                known = self._store.load(connection, model, keys)
             if missing := {key: text for key, (_, text) in zip(keys, batch, strict=True) if key not in known}:
                 made = dict(zip(missing, self.unstored(list(missing.values())), strict=True))
                 with self._db.write() as connection:
-                    self._save(connection, model, made)
+                    self._store.save(connection, model, made)
                 known |= made
             found += [known[key] for key in keys]
         return np.array(found, np.float32)
@@ -104,28 +130,10 @@ class Embedder:
         try:
             model, vector = self._identified(), self.unstored([text])[0]
         except EmbeddingError:
-            return Query(telling_terms(text)), lambda _: None
+            return Query(keywords(text)), lambda _: None
         made = {(caller, self._db.hash(text)): vector}
-        query = Query(telling_terms(text), vector, model.baseline)
-        return query, lambda connection: self._save(connection, model.id, made)
-
-    def drop_copies(self) -> None:
-        self._recent.clear()
-
-    def _load(self, connection: Connection, model: str, keys: Sequence[Owned]) -> dict[Owned, Floats]:
-        query = select(vectors.c.caller, vectors.c.text_hash, vectors.c.vector).where(
-            self._db.mine(vectors, embedder=model),
-            vectors.c.caller.in_({caller for caller, _ in keys}),
-            vectors.c.text_hash.in_({text_hash for _, text_hash in keys}),
-        )
-        return {(caller, key): np.frombuffer(raw, "<f4") for caller, key, raw in connection.execute(query)}
-
-    def _save(self, connection: Connection, model: str, made: dict[Owned, Floats]) -> None:
-        rows = [
-            {"caller": caller, "text_hash": key, "embedder": model, "vector": vector.astype("<f4").tobytes()}
-            for (caller, key), vector in sorted(made.items(), key=lambda item: item[0])
-        ]
-        self._db.upsert(connection, vectors, rows, replace=False)
+        query = Query(keywords(text), vector, model.baseline)
+        return query, lambda connection: self._store.save(connection, model.id, made)
 
     def _identified(self) -> _Model:
         with self._identifying:
@@ -199,4 +207,4 @@ class _SentenceTransformer:
 
 
 def query_for(text: str, embedder: Embedder | None) -> Query:
-    return embedder.query(text) if embedder else Query(telling_terms(text))
+    return embedder.query(text) if embedder else Query(keywords(text))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from langchain_toolmemory.core import forking
-from langchain_toolmemory.core.errors import missing_extra
+from langchain_toolmemory.errors import missing_extra
+from langchain_toolmemory.runtime import forking
 
 
 class CrossEncoder:

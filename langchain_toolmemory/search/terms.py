@@ -48,7 +48,7 @@ def terms(text: str) -> list[str]:
     return [term for word in words(text) for term in _terms_of(word)]
 
 
-def telling_terms(text: str) -> list[str]:
+def keywords(text: str) -> list[str]:
     """The terms that say what a text is about; all of them, if it has nothing but function words."""
     every = terms(text)
     return [term for term in every if term not in _STOP and not _IS_GRAMMAR(term)] or every

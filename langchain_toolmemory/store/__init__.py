@@ -1,1 +1,1 @@
-"""The database: schema, migrations, the background writer and queries, for SQLite and PostgreSQL."""
+"""The database: connections, tables and migrations, for SQLite and PostgreSQL."""

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy import Connection, bindparam, select
 
-from langchain_toolmemory.core.errors import StoreUnavailableError
-from langchain_toolmemory.core.records import new_id
+from langchain_toolmemory.errors import StoreUnavailableError
+from langchain_toolmemory.runtime.ids import new_id
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import counters, leases
 
@@ -38,7 +38,7 @@ def lease(db: Database, name: str, duration: float) -> Iterator[bool]:
     with db.write() as connection:
         db.delete(connection, leases, leases.c.expires_at < now, name=name)
         db.upsert(connection, leases, [{"name": name, "holder": holder, "expires_at": now + duration}], replace=False)
-        held = connection.scalar(select(leases.c.holder).where(db.mine(leases, name=name))) == holder
+        held = connection.scalar(select(leases.c.holder).where(db.in_workspace(leases, name=name))) == holder
     try:
         yield held
     finally:

@@ -1,6 +1,6 @@
 """One workspace's access to the database.
 
-`read` and `write` wait a few seconds and raise our errors. `quickly` is for an agent's path: it keeps a
+`read` and `write` wait a few seconds and raise our errors. `with_deadline` is for an agent's path: it keeps a
 short deadline, and once the database has failed it, returns at once until the database is back.
 """
 
@@ -14,14 +14,14 @@ from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Engine, Table, exc, select
 
-from langchain_toolmemory.core import forking
-from langchain_toolmemory.core.errors import InputError, RejectedError, StoreUnavailableError
-from langchain_toolmemory.core.hashing import keyed
-from langchain_toolmemory.core.twins import on_event_loop
+from langchain_toolmemory.core.asyncs import on_event_loop
+from langchain_toolmemory.core.digests import keyed
+from langchain_toolmemory.errors import InputError, RejectedError, StoreUnavailableError
+from langchain_toolmemory.runtime import forking
+from langchain_toolmemory.runtime.background import DaemonPool
+from langchain_toolmemory.runtime.fork_gate import gate
 from langchain_toolmemory.store import migrations, schema
-from langchain_toolmemory.store.backends import PATIENCE, Backend
-from langchain_toolmemory.store.background import Workers
-from langchain_toolmemory.store.fork_gate import gate
+from langchain_toolmemory.store.backends.base import LOCK_TIMEOUT, Backend
 
 T = TypeVar("T")
 
@@ -40,16 +40,16 @@ class Database:
         self._engines: tuple[Engine, ...] = ()
         self._key: bytes | None = None
         self._gate: AbstractContextManager[None] = gate if backend.in_process else nullcontext()
-        self._workers = Workers("toolmemory-query", 4)
+        self._workers = DaemonPool("toolmemory-query", 4)
         self._paused_until = 0.0
         self._upsert = cache(self._build_upsert)
         forking.reset_in_children(self)
 
-    def open(self, patience: float = PATIENCE) -> bytes:
+    def open(self, timeout: float = LOCK_TIMEOUT) -> bytes:
         """Connects and migrates on first use. Returns the key for stored hashes."""
         if self._key is None:
             with self._gate, self._opening, self._translated():
-                self._key = self._key or self._connect(patience)
+                self._key = self._key or self._connect(timeout)
         return self._key
 
     @property
@@ -57,7 +57,7 @@ class Database:
         return self._key is not None
 
     @property
-    def in_trouble(self) -> bool:
+    def circuit_open(self) -> bool:
         return time.monotonic() < self._paused_until or self._workers.stuck
 
     def close(self) -> None:
@@ -78,7 +78,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         with self.read() as connection:
-            self.backend.begin(connection, PATIENCE)
+            self.backend.begin(connection, LOCK_TIMEOUT)
             yield connection
             connection.commit()
 
@@ -90,18 +90,18 @@ class Database:
             yield connection
             connection.commit()
 
-    def quickly(self, job: Callable[[Connection], T], *, write: bool = False, deadline: float = DEADLINE) -> T:
+    def with_deadline(self, job: Callable[[Connection], T], *, write: bool = False, deadline: float = DEADLINE) -> T:
         if time.monotonic() >= self._paused_until:
             if self.backend.in_process and self._key is not None and not on_event_loop():
-                return self._run_impatiently(job, write)
+                return self._run_briefly(job, write)
             with suppress(TimeoutError):
-                return self._workers.attempt(lambda: self._run_impatiently(job, write), deadline)
+                return self._workers.attempt(lambda: self._run_briefly(job, write), deadline)
         raise StoreUnavailableError(f"The database at {self.backend} is not answering.")
 
     def hash(self, data: bytes | str, size: int = 16) -> str:
         return keyed(self._key or self.open(), data, size)
 
-    def mine(self, table: Table, **equal: object) -> ColumnElement[bool]:
+    def in_workspace(self, table: Table, **equal: object) -> ColumnElement[bool]:
         """The condition that confines a query to this workspace, and to the given column values."""
         condition = table.c.workspace == self.workspace
         for name, value in equal.items():
@@ -120,7 +120,7 @@ class Database:
             ).all()
 
     def delete(self, connection: Connection, table: Table, *where: Any, **equal: object) -> int:
-        return connection.execute(table.delete().where(self.mine(table, **equal), *where)).rowcount
+        return connection.execute(table.delete().where(self.in_workspace(table, **equal), *where)).rowcount
 
     def _build_upsert(self, table: Table, replace: bool) -> Any:
         insert = self.backend.insert(table)
@@ -128,10 +128,10 @@ class Database:
         insert = insert.returning(table.c.workspace)
         if not replace:
             return insert.on_conflict_do_nothing()
-        updates = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+        updates = {column.key: insert.excluded[column.key] for column in table.c if not column.primary_key}
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=updates)
 
-    def _run_impatiently(self, job: Callable[[Connection], T], write: bool) -> T:
+    def _run_briefly(self, job: Callable[[Connection], T], write: bool) -> T:
         try:
             self.open()
             with self._gate, self._translated(), self._engines[1].connect() as connection:
@@ -145,19 +145,19 @@ class Database:
             self._paused_until = time.monotonic() + _PAUSE_AFTER_FAILURE
             raise
 
-    def _connect(self, patience: float) -> bytes:
+    def _connect(self, timeout: float) -> bytes:
         self.backend.prepare(create=self._create)
         if not self._engines:
-            self._engines = (self.backend.engine(impatient=False), self.backend.engine(impatient=True))
+            self._engines = (self.backend.engine(short_timeout=False), self.backend.engine(short_timeout=True))
             if self.backend.in_process:
                 gate.holders.update(self._engines)
         with self._engines[0].connect() as connection:
             version = migrations.version_of(connection)
             if version == 0 and not self._create:
                 raise InputError(f"The database at {self.backend} holds no tool memory.")
-            if version < len(migrations.MIGRATIONS):
-                self.backend.configure(connection, PATIENCE)
-                self.backend.begin(connection, patience)
+            if version < migrations.FORMAT_VERSION:
+                self.backend.configure(connection, LOCK_TIMEOUT)
+                self.backend.begin(connection, timeout)
                 self.backend.lock(connection, "migrations", [""])
                 migrations.migrate(connection)
                 connection.commit()

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from langchain_toolmemory.core.errors import warn_once
+from langchain_toolmemory.errors import warn_once
 
 T = TypeVar("T")
 
@@ -15,13 +15,15 @@ def as_text(value: object) -> str:
 
 
 def decoder(kind: type[T], what: str) -> Callable[[str], T | None]:
-    decode = msgspec.json.Decoder(kind).decode
+    return tolerant(msgspec.json.Decoder(kind).decode, what)
 
-    def tolerant(text: str) -> T | None:
+
+def tolerant(decode: Callable[[str], T], what: str) -> Callable[[str], T | None]:
+    def decoded(text: str) -> T | None:
         try:
             return decode(text)
         except (ValueError, TypeError, RecursionError):
             warn_once(f"The database holds {what} that cannot be decoded; it is passed over.")
             return None
 
-    return tolerant
+    return decoded

@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 from langchain_core.tools import BaseTool, StructuredTool, tool
 
 from langchain_toolmemory import ToolMemory, with_memory
-from langchain_toolmemory.cache import results
+from langchain_toolmemory.cache import result_cache as results
 from tests.support import as_user, eventually, python
 
 ANA = as_user("ana")
@@ -186,7 +186,7 @@ def test_no_sequence_of_reads_writes_and_expiry_gives_a_stale_or_foreign_value(u
         def write(self, worker, explicit):
             self.version += 1
             memory = self.memories[worker]
-            memory.invalidate("get_contact") if explicit else memory.parts.results.note_write("update_contact")
+            memory.invalidate("get_contact") if explicit else memory._cache.note_write("update_contact")
 
         @rule(worker=workers, seconds=st.sampled_from([0, 60, 101]))
         def wait(self, worker, seconds):

@@ -13,7 +13,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, SecretStr
 
 from langchain_toolmemory import with_memory
-from langchain_toolmemory.cache import flights
+from langchain_toolmemory.cache import single_flight
 from langchain_toolmemory.testing import call
 from tests.support import Agent, as_user, everything_stored
 
@@ -75,7 +75,7 @@ def test_a_result_that_may_be_a_failure_is_kept_only_on_the_users_word(open_memo
 
 
 def test_a_retry_does_not_wait_for_the_call_that_is_stuck(memory, monkeypatch):
-    monkeypatch.setattr(flights, "_NEVER_OVERDUE_WITHIN", 0.05)
+    monkeypatch.setattr(single_flight, "_NEVER_OVERDUE_WITHIN", 0.05)
     runs, started, release = itertools.count(), threading.Event(), threading.Event()
 
     def read() -> str:

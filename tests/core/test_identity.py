@@ -11,7 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import SecretStr
 
 from langchain_toolmemory import ToolMemoryCallbackHandler, ToolMemoryError, ToolMemoryMiddleware, with_memory
-from langchain_toolmemory.core.identity import caller_named, identity_of
+from langchain_toolmemory.core.caller import caller_named, identity_of
 from langchain_toolmemory.testing import ScriptedModel, call
 
 

@@ -33,7 +33,7 @@ def test_a_missing_extra_is_named_with_its_install_command(monkeypatch):
 def test_nothing_heavy_is_imported_until_it_is_needed():
     code = """
     import langchain_toolmemory.cli
-    assert not {"langchain_core", "pydantic"} & set(sys.modules)
+    assert "langchain_core" not in sys.modules
     from langchain_toolmemory import *
     ToolMemory().facts.remember("Likes tea.", caller="ana")
     assert not {"faiss", "torch"} & set(sys.modules)

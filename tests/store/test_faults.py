@@ -11,7 +11,7 @@ from langchain_core.tools import StructuredTool, tool
 
 import langchain_toolmemory
 from langchain_toolmemory import ToolMemory, ToolMemoryError, create_memory_tools, with_memory
-from langchain_toolmemory.store import writer
+from langchain_toolmemory.recording import writer
 from langchain_toolmemory.testing import call
 from tests import postgres
 from tests.support import Agent, connected, eventually, python, record_many, teach
@@ -114,7 +114,7 @@ def test_a_full_disk_loses_nothing_that_fits_in_the_queue(tmp_path):
 
 def test_an_absent_database_fails_explicit_calls_only_and_drops_are_counted(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(writer, "CAPACITY", 3)
-    monkeypatch.setattr(writer, "PATIENCE", 0.2)
+    monkeypatch.setattr(writer, "LOCK_TIMEOUT", 0.2)
     Path("blocked").write_text("a file where the folder should be")
     with ToolMemory(tmp_path / "blocked" / "m.db") as memory:
         agent = Agent(memory, [with_memory(update, deterministic=True), *create_memory_tools(memory)])
@@ -205,7 +205,7 @@ def test_an_agent_survives_any_fault_in_our_own_code(memory):
             sys.settrace(None)
 
     turn(lambda frame, *_: called.add(frame.f_code), "first")
-    inner = ("/core/", "/learning/", "/store/")
+    inner = ("/core/", "/rules/", "/guidelines/", "/recording/", "/store/", "/engine.py")
     ours = [
         code for code in called if code.co_filename.startswith(root) and any(part in code.co_filename for part in inner)
     ]

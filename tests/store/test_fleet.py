@@ -7,8 +7,10 @@ import time
 import pytest
 
 from langchain_toolmemory import ToolMemory
-from langchain_toolmemory.core.identity import Identity
-from langchain_toolmemory.core.records import ToolKey
+from langchain_toolmemory.core.call import ToolKey
+from langchain_toolmemory.core.caller import Identity
+from langchain_toolmemory.core.context import CallContext
+from langchain_toolmemory.core.tool_spec import ToolSpec
 from tests.support import connected, python, record_many
 
 
@@ -34,7 +36,7 @@ def test_eight_processes_open_a_new_database_at_once(url, open_memory):
     }
     assert len(memory.calls(limit=5000)) == 4000
     with connected(url) as connection:
-        assert connection.exec_driver_sql("SELECT count(*) FROM toolmemory_migrations").scalar() == 1
+        assert connection.exec_driver_sql("SELECT count(*) FROM toolmemory_migrations").scalar() == 2
 
 
 def test_fifty_kills_in_the_middle_of_a_batch(url, open_memory):
@@ -96,21 +98,24 @@ def test_exit_and_fork_lose_and_double_nothing(url, open_memory, children):
 def test_rows_that_commit_out_of_order_are_all_learned(server):
     url = server.new_database()
     with ToolMemory(url) as early, ToolMemory(url) as late:
-        parts = early.parts
-        [entry] = parts.recorder.entries(
-            [parts.recorder.finish(parts.recorder.start(ToolKey("t"), {}, Identity()), error="boom")]
+        [entry] = early._recorder.entries(
+            [
+                early._recorder.finish(
+                    early._recorder.start(ToolSpec(ToolKey("t")), {}, CallContext(Identity())), error="boom"
+                )
+            ]
         )
-        with parts.db.write() as connection:
-            parts.log.append(connection, [entry])  # takes the first row number, and commits last
+        with early._db.write() as connection:
+            early._log.append(connection, [entry])  # takes the first row number, and commits last
             record_many(late, "t", 20)
-            parts.learner.learn(connection, [entry])
+            early._learner.learn(connection, [entry])
         assert (late.stats("t").calls, late.stats("t").failures) == (21, 1)
 
 
 def test_bulk_recording_waits_for_room_instead_of_dropping(memory, monkeypatch):
-    monkeypatch.setattr("langchain_toolmemory.store.writer.CAPACITY", 100)
-    monkeypatch.setattr("langchain_toolmemory.store.writer._BULK_BACKLOG", 100)
-    monkeypatch.setattr("langchain_toolmemory.store.writer.LINGER", 0.01)
+    monkeypatch.setattr("langchain_toolmemory.recording.writer.CAPACITY", 100)
+    monkeypatch.setattr("langchain_toolmemory.recording.writer._BULK_BACKLOG", 100)
+    monkeypatch.setattr("langchain_toolmemory.recording.writer.LINGER", 0.01)
     record_many(memory, "t", 2000)
     assert (memory.health().written, memory.health().dropped) == (2000, 0)
 

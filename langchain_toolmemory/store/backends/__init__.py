@@ -5,12 +5,12 @@ import re
 
 from sqlalchemy import exc, make_url
 
-from langchain_toolmemory.core.errors import InputError
-from langchain_toolmemory.store.backends.base import DEFAULT_PATH, PATIENCE, Backend
+from langchain_toolmemory.errors import InputError
+from langchain_toolmemory.store.backends.base import DEFAULT_PATH, LOCK_TIMEOUT, Backend
 from langchain_toolmemory.store.backends.postgresql import PostgreSQL
 from langchain_toolmemory.store.backends.sqlite import SQLite
 
-__all__ = ["PATIENCE", "Backend", "backend_for"]
+__all__ = ["LOCK_TIMEOUT", "Backend", "backend_for"]
 
 
 _KEYWORD_STRING = re.compile(r"(?i)(^|[\s;])(host|hostaddr|port|dbname|user|password|service|sslmode)\s*=").search

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, Table, create_engine
 
 DEFAULT_PATH = Path(".toolmemory", "memory.db")
-PATIENCE = 5.0
+LOCK_TIMEOUT = 5.0
 """Seconds that an explicit read or write waits for a lock."""
 
 
@@ -20,7 +20,7 @@ class Backend(ABC):
     """Whether the engine runs in this process, so that a read cannot hang on a network."""
 
     @abstractmethod
-    def engine(self, *, impatient: bool) -> Engine:
+    def engine(self, *, short_timeout: bool) -> Engine:
         """Connections autocommit, so that a read is one round trip; `begin` starts a transaction."""
 
     @abstractmethod
@@ -28,7 +28,7 @@ class Backend(ABC):
         """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
 
     @abstractmethod
-    def begin(self, connection: Connection, patience: float) -> None: ...
+    def begin(self, connection: Connection, timeout: float) -> None: ...
 
     @abstractmethod
     def append(self, connection: Connection, table: str, columns: Sequence[str], rows: Sequence[Any]) -> None:
@@ -41,7 +41,7 @@ class Backend(ABC):
     def prepare(self, *, create: bool) -> None:
         return
 
-    def configure(self, connection: Connection, patience: float) -> None:
+    def configure(self, connection: Connection, timeout: float) -> None:
         return
 
     def scrub(self, connection: Connection, *, rewrite: bool) -> None:

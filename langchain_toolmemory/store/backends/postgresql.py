@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, event, exc
 
-from langchain_toolmemory.core.errors import InputError, missing_extra
-from langchain_toolmemory.store.backends.base import PATIENCE, Backend, new_engine
+from langchain_toolmemory.errors import InputError, missing_extra
+from langchain_toolmemory.store.backends.base import LOCK_TIMEOUT, Backend, new_engine
 
 
 class PostgreSQL(Backend):
@@ -36,13 +36,15 @@ class PostgreSQL(Backend):
         user, password, database = (given.pop(name, None) for name in ("user", "password", "dbname"))
         return cls(URL.create("postgresql", user, password, database=database, query=given))
 
-    def engine(self, *, impatient: bool) -> Engine:
-        engine = new_engine(self.url, pool_size=4, max_overflow=4, pool_timeout=PATIENCE, pool_pre_ping=not impatient)
+    def engine(self, *, short_timeout: bool) -> Engine:
+        engine = new_engine(
+            self.url, pool_size=4, max_overflow=4, pool_timeout=LOCK_TIMEOUT, pool_pre_ping=not short_timeout
+        )
 
         @event.listens_for(engine, "connect")
         def limit_waits(connection: Any, _: object) -> None:
             connection.execute(
-                f"SET lock_timeout = {PATIENCE * 1000:.0f}; SET idle_in_transaction_session_timeout = '2min'"
+                f"SET lock_timeout = {LOCK_TIMEOUT * 1000:.0f}; SET idle_in_transaction_session_timeout = '2min'"
             )
 
         return engine
@@ -52,7 +54,7 @@ class PostgreSQL(Backend):
 
         return postgresql.insert(table)
 
-    def begin(self, connection: Connection, patience: float) -> None:
+    def begin(self, connection: Connection, timeout: float) -> None:
         connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
 
     def lock(self, connection: Connection, purpose: str, names: Iterable[str], *, shared: bool = False) -> None:

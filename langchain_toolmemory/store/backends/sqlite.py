@@ -14,8 +14,8 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, Table, exc, func
 from sqlalchemy.dialects import sqlite
 
-from langchain_toolmemory.core.errors import InputError, StoreUnavailableError
-from langchain_toolmemory.store.backends.base import DEFAULT_PATH, PATIENCE, Backend, new_engine
+from langchain_toolmemory.errors import InputError, StoreUnavailableError
+from langchain_toolmemory.store.backends.base import DEFAULT_PATH, LOCK_TIMEOUT, Backend, new_engine
 
 _QUICK_TO_REWRITE = 16 << 20
 
@@ -43,12 +43,12 @@ class SQLite(Backend):
             (self._path.parent / ".gitignore").write_text("*\n")
         self._path.touch(mode=0o600)  # SQLite gives its side files the same mode
 
-    def engine(self, *, impatient: bool) -> Engine:
+    def engine(self, *, short_timeout: bool) -> Engine:
         def connect() -> sqlite3.Connection:
             connection = sqlite3.connect(
                 f"{Path(str(self._path)).as_uri()}?mode=rw",
                 uri=True,
-                timeout=0.02 if impatient else 1.0,
+                timeout=0.02 if short_timeout else 1.0,
                 isolation_level=None,
                 check_same_thread=False,
             )
@@ -58,15 +58,15 @@ class SQLite(Backend):
 
         return new_engine(URL.create("sqlite", database=str(self._path)), creator=connect, max_overflow=-1)
 
-    def configure(self, connection: Connection, patience: float) -> None:
+    def configure(self, connection: Connection, timeout: float) -> None:
         connection.exec_driver_sql("PRAGMA page_size=8192")
-        _when_free(connection, "PRAGMA journal_mode=WAL", patience)
+        _when_free(connection, "PRAGMA journal_mode=WAL", timeout)
 
     def insert(self, table: Table) -> Any:
         return sqlite.insert(table)
 
-    def begin(self, connection: Connection, patience: float) -> None:
-        _when_free(connection, "BEGIN IMMEDIATE", patience)
+    def begin(self, connection: Connection, timeout: float) -> None:
+        _when_free(connection, "BEGIN IMMEDIATE", timeout)
 
     def append(self, connection: Connection, table: str, columns: Sequence[str], rows: Sequence[Any]) -> None:
         # Not executemany: it gives up the GIL after each row, and beside a busy agent each one then
@@ -84,8 +84,8 @@ class SQLite(Backend):
     def scrub(self, connection: Connection, *, rewrite: bool) -> None:
         # secure_delete zeroes a deleted row, but not the copies left behind when its page once split.
         if rewrite or Path(str(self._path)).stat().st_size < _QUICK_TO_REWRITE:
-            _when_free(connection, "VACUUM", PATIENCE)
-        deadline = time.monotonic() + (PATIENCE if rewrite else 0)
+            _when_free(connection, "VACUUM", LOCK_TIMEOUT)
+        deadline = time.monotonic() + (LOCK_TIMEOUT if rewrite else 0)
         while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
             if time.monotonic() >= deadline:
                 raise StoreUnavailableError(
@@ -109,8 +109,8 @@ class SQLite(Backend):
         return str(self.url.database)
 
 
-def _when_free(connection: Connection, statement: str, patience: float) -> None:
-    deadline = time.monotonic() + patience
+def _when_free(connection: Connection, statement: str, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
     while True:
         try:
             connection.exec_driver_sql(statement)

@@ -1,1 +1,0 @@
-"""What attaches to LangChain: the callback handler, wrapper, middleware, retriever, nodes and fact tools."""

@@ -1,1 +1,0 @@
-"""Work across all that is stored: pruning, erasing, dumps, imports and advice."""

@@ -1,0 +1,149 @@
+"""All that happens on an agent's path, for any framework. An adapter only translates to and from these methods.
+
+Before a model call: `thread`, `describe`, `notes`. Round a tool call: `before_call`, `start`, `finish`, `hints`.
+They read this process's snapshot of what was learned, and wait for the database only briefly, where they say so.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from langchain_toolmemory.cache.result_cache import ResultCache
+from langchain_toolmemory.core.call import FAILURES, ToolKey
+from langchain_toolmemory.core.caller import CallerOption, safe_name
+from langchain_toolmemory.core.context import CallContext
+from langchain_toolmemory.core.tool_spec import ToolSpec
+from langchain_toolmemory.facts.tools import FactToolContext
+from langchain_toolmemory.guidelines.description import Description, described
+from langchain_toolmemory.guidelines.due import Due
+from langchain_toolmemory.guidelines.hints import HINT, hints_for, nearest_tool
+from langchain_toolmemory.guidelines.learner import Learner
+from langchain_toolmemory.guidelines.notes import NoteRequest, NoteWriter
+from langchain_toolmemory.guidelines.scheduler import Scheduler
+from langchain_toolmemory.guidelines.snapshot import GuidelineSet, SnapshotCache
+from langchain_toolmemory.guidelines.thread_pins import PinnedThread, ThreadPins
+from langchain_toolmemory.recording.failure_kinds import UNKNOWN_TOOL, category_of
+from langchain_toolmemory.recording.recorder import PendingCall, Recorder
+from langchain_toolmemory.recording.thread_history import MAX_TOOLS
+from langchain_toolmemory.recording.writer import Writer
+from langchain_toolmemory.rules.check import findings, repair_for
+from langchain_toolmemory.runtime.background import Schedule
+from langchain_toolmemory.selection.chooser import Chooser
+from langchain_toolmemory.selection.ranker import Listing
+from langchain_toolmemory.store.backends.base import LOCK_TIMEOUT
+
+
+class Engine:
+    def __init__(
+        self,
+        *,
+        caller: CallerOption,
+        recorder: Recorder,
+        writer: Writer,
+        learner: Learner,
+        snapshots: SnapshotCache,
+        pins: ThreadPins,
+        notes: NoteWriter,
+        chooser: Chooser,
+        scheduler: Scheduler,
+        background: Schedule,
+        cache: ResultCache,
+        fact_tools: Callable[[CallContext], FactToolContext],
+        has_model: bool,
+        address: str,
+    ) -> None:
+        self._recorder, self._writer, self._learner, self._snapshots = recorder, writer, learner, snapshots
+        self._pins, self._notes, self._chooser, self._scheduler = pins, notes, chooser, scheduler
+        self.caller, self.cache, self.fact_tools, self.has_model = caller, cache, fact_tools, has_model
+        self.address = address
+        """Equal for engines on one workspace of one database."""
+        self.start_background_work = background.start
+
+    def guided(self, context: CallContext) -> bool:
+        """False in a thread that `holdout` leaves alone."""
+        return self._pins.guided(context.identity) is not False
+
+    def thread(self, context: CallContext, *, renew: bool, wait: bool) -> PinnedThread | None:
+        """What this thread has been shown. Without `wait`, None if finding that takes a query."""
+        self.start_background_work()
+        return (self._pins.find if wait else self._pins.known)(context.identity, renew=renew)
+
+    def describe(self, tool: ToolSpec, guidelines: GuidelineSet, limit: int) -> Description | None:
+        """The tool as the model should see it, given its thread's guidelines. None if it is unchanged."""
+        return described(tool, guidelines[tool.key], limit) if tool.key in guidelines else None
+
+    def notes(self, wanted: NoteRequest, thread: PinnedThread) -> dict[int, str]:
+        """What to append to which messages. It waits briefly, unless `wanted.ready(thread)`."""
+        return self._notes.notes(wanted, thread)
+
+    def thread_note(self, context: CallContext, thread: PinnedThread, name: str, *, reload: bool) -> str:
+        """An adapter's own state, shared by the workers that serve the thread."""
+        if reload or name not in thread.notes:
+            self._pins.load_notes(context.identity, thread)
+        return thread.notes.get(name, "")
+
+    def set_thread_note(self, context: CallContext, thread: PinnedThread, name: str, text: str) -> None:
+        self._pins.add_note(context.identity, thread, name, text)
+
+    def note_request(self, context: CallContext) -> None:
+        """For the calls that follow: a wrapped tool sees no messages, and a summary may replace the request."""
+        if context.identity.caller and context.request:
+            self._recorder.requests[context.identity] = context.request, time.time()
+
+    def request_of(self, context: CallContext) -> tuple[str | None, float | None]:
+        """With the time when it was noted, if it comes from an earlier model call."""
+        return (
+            (context.request, None) if context.request else self._recorder.requests.get(context.identity, (None, None))
+        )
+
+    def before_call(self, tool: ToolSpec, args: Any, context: CallContext) -> tuple[dict[str, Any], list[str]] | None:
+        """The repaired arguments and the rules that they now follow, if a repair is certain."""
+        rules, audience = self._snapshots.current.in_force(tool.key), self._learner.audience(context.identity.caller)
+        return repair_for(rules, args, tool.definition, audience) if rules and self.guided(context) else None
+
+    def start(self, tool: ToolSpec | str, args: object, context: CallContext) -> PendingCall:
+        """A bare name is masked like any text, since a model may have made it up."""
+        spec = ToolSpec(ToolKey(safe_name(self._recorder.logged_request(tool)))) if isinstance(tool, str) else tool
+        context.request, asked_at = self.request_of(context)
+        pending = self._recorder.start(spec, args, context)
+        pending.asked_at, pending.guided = asked_at, self._pins.guided(context.identity)
+        if context.steps is not None:
+            names = [step.tool for step in reversed(context.steps) if not step.failed]
+            pending.after = tuple(
+                name for name in list(dict.fromkeys(names))[:MAX_TOOLS][::-1] if name != spec.key.name
+            )
+        return pending
+
+    def finish(self, pending: PendingCall, output: object = None, error: BaseException | str | None = None) -> None:
+        """Decides how the call ended, and queues its record."""
+        self._writer.submit(self._recorder.finish(pending, output, error))
+
+    def hints(self, pending: PendingCall, args: Any, context: CallContext, real_tools: Sequence[str]) -> str:
+        """What to add to the result of a finished call. Empty unless it failed and something is known."""
+        if pending.status not in FAILURES or pending.guided is False:
+            return ""
+        told, found = nearest_tool(pending.tool.name, real_tools) if pending.error == UNKNOWN_TOOL else [], []
+        if category_of(pending) not in ("outage", "rate_limit"):
+            rules, audience = (
+                self._snapshots.current.in_force(pending.tool),
+                self._learner.audience(pending.identity.caller),
+            )
+            logged = self._recorder.logged_args(pending.tool.name, args)
+            found = findings(rules, logged, pending.definition, audience, pending.after)
+        told += hints_for(found, pending.tool.name, args, context.steps or ())
+        return HINT + " ".join(told) if told else ""
+
+    def rank(self, query: str, tools: Iterable[ToolSpec], k: int, *, wait: bool) -> list[tuple[int, float]]:
+        """The positions of the best tools, with their scores. Without `wait`, history may be a moment behind."""
+        if wait:
+            self.try_flush(LOCK_TIMEOUT)
+        ranker = self._chooser.ranker(tuple(Listing(tool.key, tool.description) for tool in tools))
+        return ranker.rank(self._recorder.logged_request(query), k, wait=wait)
+
+    def try_flush(self, timeout: float) -> bool:
+        return self._writer.try_flush(timeout)
+
+    def summarize_due(self, due: Due, recent: int) -> None:
+        """Slow, and it raises: an adapter runs it off the agent's thread."""
+        self._scheduler.summarize(None, due, recent)
+        self._snapshots.refresh()

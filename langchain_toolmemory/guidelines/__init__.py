@@ -1,0 +1,1 @@
+"""What a model is told, and who is told it."""

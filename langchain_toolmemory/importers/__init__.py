@@ -1,0 +1,1 @@
+"""Reads calls that were recorded elsewhere. A format is one file in `formats`."""

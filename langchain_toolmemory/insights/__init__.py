@@ -1,0 +1,1 @@
+"""What the log tells an operator: statistics, alerts, impact and advice."""

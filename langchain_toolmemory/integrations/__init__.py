@@ -1,0 +1,1 @@
+"""Adapters. Each translates between a framework and the engine, and decides nothing."""

@@ -1,0 +1,1 @@
+"""The LangChain adapter: middleware, callback handler, tool wrapper, retriever, nodes and fact tools."""

@@ -1,0 +1,77 @@
+"""Copies of tools that carry their guidelines. Copies are reused, since LangChain memoises a schema per copy."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from cachebox import LRUCache
+from langchain_core.tools import BaseTool
+
+from langchain_toolmemory.engine import Engine
+from langchain_toolmemory.guidelines.snapshot import GuidelineSet
+from langchain_toolmemory.integrations.langchain._compat import private_fields, recast
+from langchain_toolmemory.integrations.langchain.tool_spec import metadata_with, options_of, spec_of, states_of
+
+T = TypeVar("T")
+
+
+_COPIES_KEPT = 4
+
+
+class _Prepared(NamedTuple):
+    tools: list[Any]
+    """Held, so that their ids stay theirs."""
+    edition: GuidelineSet
+    real: list[BaseTool]
+    states: list[object]
+    shown: list[Any]
+
+
+_prepared: LRUCache[object, _Prepared] = LRUCache(32)
+
+
+def annotated(engine: Engine, tools: list[T], edition: GuidelineSet, limit: int) -> list[T]:
+    """Providers' own tool dictionaries, and tools with nothing to say, pass through."""
+    if not edition:
+        return list(tools)
+    # An agent offers the same tools at every call. Checking that takes no Python code for each tool.
+    last = _prepared.get(key := (id(edition), limit, *map(id, tools)))
+    if last is None or last.states != states_of(last.real):
+        real: list[BaseTool] = [tool for tool in tools if isinstance(tool, BaseTool)]
+        shown = [_annotated(engine, tool, edition, limit) if isinstance(tool, BaseTool) else tool for tool in tools]
+        last = _prepared[key] = _Prepared(tools, edition, real, states_of(real), shown)
+    return list(last.shown)
+
+
+def _annotated(engine: Engine, tool: BaseTool, edition: GuidelineSet, limit: int) -> BaseTool:
+    spec = spec_of(tool)
+    guideline = edition.get(spec.key)
+    for shown, within, made in spec.annotated:
+        if within == limit and (shown is guideline or shown == guideline):
+            return made
+    if (description := engine.describe(spec, edition, limit)) is None:
+        return tool
+    metadata = metadata_with(tool, origin=spec.key.origin, description=spec.description, added=description.digest)
+    made = tool.model_copy(update={"description": description.text, "metadata": metadata})
+    if description.schema is not spec.schema or hasattr(tool, "plain_call_schema"):
+        recast(made, _with_schema, _shown_schema={**description.schema, "description": description.text})
+    spec.annotated = [(guideline, limit, made), *spec.annotated[: _COPIES_KEPT - 1]]
+    return made
+
+
+def additions_in(tools: Iterable[Any]) -> list[str]:
+    """What we have added to each of these tools."""
+    return [added for tool in tools if isinstance(tool, BaseTool) and (added := options_of(tool).get("added"))]
+
+
+def _with_schema(base: type[BaseTool]) -> type[BaseTool]:
+    # Only what the model sees changes. The copy still validates and runs by its own args_schema.
+    class Annotated(base):  # type: ignore[valid-type, misc]
+        @property
+        def tool_call_schema(self) -> Any:
+            return private_fields(self)["_shown_schema"]
+
+        @property
+        def plain_call_schema(self) -> Any:
+            return super().tool_call_schema
+
+    return Annotated

@@ -1,1 +1,0 @@
-"""What the log teaches: statistics, kinds of failure, argument rules, guidelines and the choice of tool."""

@@ -1,0 +1,1 @@
+"""Turns calls into masked records, tells how each ended, and writes them to the log."""

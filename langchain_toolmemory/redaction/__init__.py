@@ -1,0 +1,1 @@
+"""Finds secrets, and makes the bounded, masked previews that are all that we store of a value."""

@@ -1,0 +1,1 @@
+"""Learns rules about a tool's arguments from its calls, and holds new calls against them."""

@@ -1,0 +1,1 @@
+"""Chooses among tools: a few look-alikes, or a catalogue of thousands."""
