@@ -13,7 +13,8 @@ from langgraph.types import CachePolicy
 
 from benchmarks.harness import Bench, Row, at_most, interleaved, repeat
 from benchmarks.recording import rows_of_size, text_of_size, tool_returning
-from langchain_toolmemory import ToolMemory, with_memory
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
+from langchain_toolmemory.memory import ToolMemory
 
 ARGS, CONFIG = {"query": "revenue"}, {"configurable": {"user_id": "ana"}}
 

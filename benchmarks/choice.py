@@ -7,7 +7,8 @@ from statistics import fmean
 from langchain_core.tools import StructuredTool
 
 from benchmarks.harness import Bench, Row, at_least, with_interval
-from langchain_toolmemory import ToolMemory, annotate_messages
+from langchain_toolmemory.integrations.langchain.prompt import annotate_messages
+from langchain_toolmemory.memory import ToolMemory
 
 SEEDS = 150
 PROFILE = {"search_a": (0.9, 0.2, 0.5), "search_b": (0.3, 0.9, 0.5), "search_c": (0.3, 0.4, 0.9)}

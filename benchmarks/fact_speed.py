@@ -19,7 +19,7 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from benchmarks.harness import Bench, Row, at_least, interleaved, minilm, repeat
-from langchain_toolmemory import ToolMemory
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.search import dense
 
 STAMP = "2027-01-01T00:00:00Z"

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.embeddings import Embeddings
 
-from langchain_toolmemory import ToolMemory
+from langchain_toolmemory.memory import ToolMemory
 from tests.postgres import Server
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

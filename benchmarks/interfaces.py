@@ -17,7 +17,10 @@ from langchain_core.tools import StructuredTool
 from benchmarks.harness import ENGINES, Bench, Row, interleaved, repeat
 from benchmarks.prompting import guided_tools
 from benchmarks.store import fill
-from langchain_toolmemory import ToolMemory, ToolMemoryRetriever, create_memory_tools, create_summary_node
+from langchain_toolmemory.integrations.langchain.fact_tools import create_memory_tools
+from langchain_toolmemory.integrations.langchain.nodes import create_summary_node
+from langchain_toolmemory.integrations.langchain.retriever import ToolMemoryRetriever
+from langchain_toolmemory.memory import ToolMemory
 
 ANA: Any = {"configurable": {"user_id": "user 0", "thread_id": "t"}}
 WORDS = ["".join(random.Random(seed).choices("abcdefghilmnoprstu", k=7)) for seed in range(2000)]

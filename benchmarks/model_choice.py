@@ -10,7 +10,7 @@ from langchain_core.tools import StructuredTool
 
 from benchmarks.choice import PROFILE, TOOLS, questions, warm
 from benchmarks.harness import Bench, Row, at_least, with_interval
-from langchain_toolmemory import ToolMemoryMiddleware
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
 
 EPOCHS = 3
 CONDITIONS = ("no memory", "descriptions alone", "statistics in the prompt", "per-request advice")

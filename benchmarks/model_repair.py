@@ -14,7 +14,8 @@ from langchain.agents.middleware import ModelCallLimitMiddleware
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from benchmarks.harness import Bench, Row, at_least
-from langchain_toolmemory import ToolMemory, ToolMemoryMiddleware
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
+from langchain_toolmemory.memory import ToolMemory
 
 TRAINING, TESTING = 5, 10
 """Requests for each tool."""

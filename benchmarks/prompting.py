@@ -16,7 +16,9 @@ from langchain_core.tools import BaseTool, StructuredTool
 
 from benchmarks.harness import ENGINES, Bench, Row, at_most, interleaved, repeat
 from benchmarks.recording import text_of_size
-from langchain_toolmemory import ToolMemory, ToolMemoryMiddleware, aannotate_tools, annotate_tools
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
+from langchain_toolmemory.integrations.langchain.prompt import aannotate_tools, annotate_tools
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.testing import ScriptedModel, call
 
 RESULT = text_of_size(1000)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import Bench, Row, at_least, minilm
-from langchain_toolmemory import ToolMemory
+from langchain_toolmemory.memory import ToolMemory
 
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 

@@ -12,7 +12,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import BaseTool, StructuredTool
 
 from benchmarks.harness import ENGINES, Bench, Row, at_most, interleaved, repeat
-from langchain_toolmemory import ToolMemoryCallbackHandler, with_memory
+from langchain_toolmemory.integrations.langchain.callback import ToolMemoryCallbackHandler
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
 
 PROSE = "The quarterly report for the northern region shows that revenue rose by 4.2% on 2027-01-02. "
 

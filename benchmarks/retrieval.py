@@ -10,7 +10,8 @@ from langchain.agents.middleware.tool_search import BM25ToolRetriever, Embedding
 from langchain_core.tools import BaseTool, StructuredTool
 
 from benchmarks.harness import Bench, Row, at_least, interleaved, minilm, repeat
-from langchain_toolmemory import ToolMemory, ToolMemoryRetriever
+from langchain_toolmemory.integrations.langchain.retriever import ToolMemoryRetriever
+from langchain_toolmemory.memory import ToolMemory
 
 
 def run(bench: Bench) -> Iterator[Row]:

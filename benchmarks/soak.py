@@ -9,7 +9,8 @@ from pathlib import Path
 from langchain_core.runnables import RunnableLambda
 
 from benchmarks.harness import Bench, Row, at_most
-from langchain_toolmemory import annotate_tools, with_memory
+from langchain_toolmemory.integrations.langchain.prompt import annotate_tools
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
 
 CALLS = 1_000_000
 

@@ -11,11 +11,12 @@ from statistics import median
 from benchmarks.harness import ENGINES, Bench, Row, at_least, at_most, interleaved, repeat
 from benchmarks.prompting import agent_with, guided_tools
 from benchmarks.recording import text_of_size
-from langchain_toolmemory import ToolMemory, ToolMemoryMiddleware
 from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.core.caller import Identity
 from langchain_toolmemory.core.context import CallContext
 from langchain_toolmemory.core.tool_spec import ToolSpec
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.store.schema import calls
 
 SIZES = (10_000, 1_000_000)

@@ -11,7 +11,7 @@ from langchain.agents import create_agent
 from langchain_core.tools import StructuredTool
 
 from benchmarks.harness import Bench, Row, at_least, at_most
-from langchain_toolmemory import ToolMemoryMiddleware
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
 from langchain_toolmemory.testing import ScriptedModel, call
 
 SEEDS = 3

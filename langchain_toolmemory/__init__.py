@@ -44,6 +44,7 @@ if TYPE_CHECKING:
         Health,
         Impact,
         Imported,
+        Proposal,
         RememberResult,
         Retried,
         SearchResult,
@@ -54,7 +55,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Advice", "Alert", "CacheAdvice", "CallRecord", "Comparison", "EditResult", "EmbeddingError", "Erased", "Fact",
     "Finding", "Guideline", "GuidelineLine", "Health", "Impact", "Imported", "IncompatibleStoreError", "InputError",
-    "ModelError", "RejectedError", "RememberResult", "Retried", "SearchResult", "StoreUnavailableError", "ToolChoice",
+    "ModelError", "Proposal", "RejectedError", "RememberResult", "Retried", "SearchResult", "StoreUnavailableError",
+    "ToolChoice",
     "ToolMemory", "ToolMemoryCallbackHandler", "ToolMemoryError", "ToolMemoryMiddleware", "ToolMemoryRetriever",
     "ToolStats", "aannotate_messages", "aannotate_tools", "annotate_messages", "annotate_tools", "create_ingest_node",
     "create_memory_tools", "create_summary_node", "with_memory",

@@ -10,23 +10,25 @@ from typing import Any
 
 from langchain_toolmemory.cache.result_cache import ResultCache
 from langchain_toolmemory.core.call import FAILURES, ToolKey
-from langchain_toolmemory.core.caller import CallerOption, safe_name
+from langchain_toolmemory.core.caller import Naming, safe_name
 from langchain_toolmemory.core.context import CallContext
-from langchain_toolmemory.core.tool_spec import ToolSpec
+from langchain_toolmemory.core.tool_spec import ToolSchema, ToolSpec
 from langchain_toolmemory.facts.tools import FactToolContext
+from langchain_toolmemory.guidelines.audience import Audience, Sharing
+from langchain_toolmemory.guidelines.checks import broken_lines, repaired, rules_for
 from langchain_toolmemory.guidelines.description import Description, described
 from langchain_toolmemory.guidelines.due import Due
+from langchain_toolmemory.guidelines.edition import View
 from langchain_toolmemory.guidelines.hints import HINT, hints_for, nearest_tool
-from langchain_toolmemory.guidelines.learner import Learner
+from langchain_toolmemory.guidelines.lines import Line
 from langchain_toolmemory.guidelines.notes import NoteRequest, NoteWriter
 from langchain_toolmemory.guidelines.scheduler import Scheduler
-from langchain_toolmemory.guidelines.snapshot import GuidelineSet, SnapshotCache
+from langchain_toolmemory.guidelines.snapshot import SnapshotCache
 from langchain_toolmemory.guidelines.thread_pins import PinnedThread, ThreadPins
-from langchain_toolmemory.recording.failure_kinds import UNKNOWN_TOOL, category_of
+from langchain_toolmemory.recording.failure_kinds import UNKNOWN_TOOL
 from langchain_toolmemory.recording.recorder import PendingCall, Recorder
-from langchain_toolmemory.recording.thread_history import MAX_TOOLS
 from langchain_toolmemory.recording.writer import Writer
-from langchain_toolmemory.rules.check import findings, repair_for
+from langchain_toolmemory.rules.view import view_of
 from langchain_toolmemory.runtime.background import Schedule
 from langchain_toolmemory.selection.chooser import Chooser
 from langchain_toolmemory.selection.ranker import Listing
@@ -37,10 +39,10 @@ class Engine:
     def __init__(
         self,
         *,
-        caller: CallerOption,
+        naming: Naming,
         recorder: Recorder,
         writer: Writer,
-        learner: Learner,
+        sharing: Sharing,
         snapshots: SnapshotCache,
         pins: ThreadPins,
         notes: NoteWriter,
@@ -52,9 +54,9 @@ class Engine:
         has_model: bool,
         address: str,
     ) -> None:
-        self._recorder, self._writer, self._learner, self._snapshots = recorder, writer, learner, snapshots
+        self._recorder, self._writer, self._sharing, self._snapshots = recorder, writer, sharing, snapshots
         self._pins, self._notes, self._chooser, self._scheduler = pins, notes, chooser, scheduler
-        self.caller, self.cache, self.fact_tools, self.has_model = caller, cache, fact_tools, has_model
+        self.naming, self.cache, self.fact_tools, self.has_model = naming, cache, fact_tools, has_model
         self.address = address
         """Equal for engines on one workspace of one database."""
         self.start_background_work = background.start
@@ -68,7 +70,7 @@ class Engine:
         self.start_background_work()
         return (self._pins.find if wait else self._pins.known)(context.identity, renew=renew)
 
-    def describe(self, tool: ToolSpec, guidelines: GuidelineSet, limit: int) -> Description | None:
+    def describe(self, tool: ToolSpec, guidelines: View, limit: int) -> Description | None:
         """The tool as the model should see it, given its thread's guidelines. None if it is unchanged."""
         return described(tool, guidelines[tool.key], limit) if tool.key in guidelines else None
 
@@ -98,8 +100,9 @@ class Engine:
 
     def before_call(self, tool: ToolSpec, args: Any, context: CallContext) -> tuple[dict[str, Any], list[str]] | None:
         """The repaired arguments and the rules that they now follow, if a repair is certain."""
-        rules, audience = self._snapshots.current.in_force(tool.key), self._learner.audience(context.identity.caller)
-        return repair_for(rules, args, tool.definition, audience) if rules and self.guided(context) else None
+        audience = Audience.of(context.identity.caller)
+        rules = self._rules(tool.key, tool.definition, audience)
+        return repaired(args, rules, tool.definition, audience) if rules and self.guided(context) else None
 
     def start(self, tool: ToolSpec | str, args: object, context: CallContext) -> PendingCall:
         """A bare name is masked like any text, since a model may have made it up."""
@@ -107,11 +110,6 @@ class Engine:
         context.request, asked_at = self.request_of(context)
         pending = self._recorder.start(spec, args, context)
         pending.asked_at, pending.guided = asked_at, self._pins.guided(context.identity)
-        if context.steps is not None:
-            names = [step.tool for step in reversed(context.steps) if not step.failed]
-            pending.after = tuple(
-                name for name in list(dict.fromkeys(names))[:MAX_TOOLS][::-1] if name != spec.key.name
-            )
         return pending
 
     def finish(self, pending: PendingCall, output: object = None, error: BaseException | str | None = None) -> None:
@@ -120,17 +118,13 @@ class Engine:
 
     def hints(self, pending: PendingCall, args: Any, context: CallContext, real_tools: Sequence[str]) -> str:
         """What to add to the result of a finished call. Empty unless it failed and something is known."""
-        if pending.status not in FAILURES or pending.guided is False:
+        if pending.status not in FAILURES or pending.guided is False or not pending.certain:
             return ""
-        told, found = nearest_tool(pending.tool.name, real_tools) if pending.error == UNKNOWN_TOOL else [], []
-        if category_of(pending) not in ("outage", "rate_limit"):
-            rules, audience = (
-                self._snapshots.current.in_force(pending.tool),
-                self._learner.audience(pending.identity.caller),
-            )
+        told = nearest_tool(pending.tool.name, real_tools) if pending.error == UNKNOWN_TOOL else []
+        if rules := self._rules(pending.tool, pending.definition, Audience.of(pending.identity.caller)):
             logged = self._recorder.logged_args(pending.tool.name, args)
-            found = findings(rules, logged, pending.definition, audience, pending.after)
-        told += hints_for(found, pending.tool.name, args, context.steps or ())
+            rules = broken_lines(rules, view_of(logged, pending.definition, pending.mentions, pending.after))
+        told += hints_for(pending, args, rules, context.steps or ())
         return HINT + " ".join(told) if told else ""
 
     def rank(self, query: str, tools: Iterable[ToolSpec], k: int, *, wait: bool) -> list[tuple[int, float]]:
@@ -147,3 +141,6 @@ class Engine:
         """Slow, and it raises: an adapter runs it off the agent's thread."""
         self._scheduler.summarize(None, due, recent)
         self._snapshots.refresh()
+
+    def _rules(self, tool: ToolKey, definition: ToolSchema | None, audience: Audience) -> list[Line]:
+        return rules_for(self._sharing, audience, self._snapshots.current.contents.guidelines.get(tool), definition)

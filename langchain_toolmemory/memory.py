@@ -6,22 +6,34 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from sqlalchemy import Connection, select
+import msgspec
+from sqlalchemy import Connection
 
-from langchain_toolmemory.admin.erase import Eraser, workspace_sizes
+from langchain_toolmemory.admin.erase import Eraser, whose, workspace_sizes
 from langchain_toolmemory.admin.export import export_dump
 from langchain_toolmemory.admin.retention import Pruner, checked_retention
 from langchain_toolmemory.cache.result_cache import ResultCache
 from langchain_toolmemory.core.asyncs import async_version, on_event_loop
-from langchain_toolmemory.core.call import STATUSES, Status, ToolKey
-from langchain_toolmemory.core.caller import CallerName, CallerOption, Identity, caller_named, identity_of, safe_name
+from langchain_toolmemory.core.call import FailureKind, Status, ToolKey
+from langchain_toolmemory.core.caller import (
+    Caller,
+    CallerName,
+    CallerOption,
+    Identity,
+    Naming,
+    caller_named,
+    identity_of,
+    in_tenant,
+    safe_name,
+    tenant_named,
+)
 from langchain_toolmemory.core.clock import HOUR, MINUTE, Duration, Moment, seconds
 from langchain_toolmemory.core.context import CallContext
 from langchain_toolmemory.core.tool_names import ToolNames
 from langchain_toolmemory.core.tool_spec import ToolSpec
-from langchain_toolmemory.core.validation import checked_count, checked_fraction, name_of, names_in
+from langchain_toolmemory.core.validation import checked_choice, checked_count, checked_fraction, name_of, names_in
 from langchain_toolmemory.engine import Engine
 from langchain_toolmemory.errors import InputError, StoreUnavailableError, ToolMemoryError
 from langchain_toolmemory.facts.api import Facts, Reranker
@@ -32,11 +44,12 @@ from langchain_toolmemory.facts.scrubber import FactScrubber
 from langchain_toolmemory.facts.tools import FactToolContext
 from langchain_toolmemory.facts.writer import FactWriter
 from langchain_toolmemory.guidelines.api import Guidelines
+from langchain_toolmemory.guidelines.audience import STRANGER, Sharing, SharingOption, store_settings
+from langchain_toolmemory.guidelines.checker import Checker
 from langchain_toolmemory.guidelines.due import RECENT
 from langchain_toolmemory.guidelines.learner import Learner
 from langchain_toolmemory.guidelines.notes import NoteWriter
-from langchain_toolmemory.guidelines.render import rules_in_force
-from langchain_toolmemory.guidelines.repository import ToolState
+from langchain_toolmemory.guidelines.publisher import Publisher
 from langchain_toolmemory.guidelines.scheduler import Scheduler
 from langchain_toolmemory.guidelines.snapshot import SnapshotCache
 from langchain_toolmemory.guidelines.thread_pins import ThreadPins
@@ -52,13 +65,11 @@ from langchain_toolmemory.recording.recorder import Recorder
 from langchain_toolmemory.recording.writer import Writer
 from langchain_toolmemory.redaction.scanner import Scanner, storable
 from langchain_toolmemory.redaction.secret_formats import secret_patterns as patterns_for
-from langchain_toolmemory.rules.check import findings, repair_for
 from langchain_toolmemory.runtime.background import Schedule
 from langchain_toolmemory.runtime.ids import new_id
 from langchain_toolmemory.search.embedder import Embedder, VectorStore
 from langchain_toolmemory.search.reranker import CrossEncoder
 from langchain_toolmemory.selection.chooser import Chooser
-from langchain_toolmemory.store import schema as tables
 from langchain_toolmemory.store.backends import backend_for
 from langchain_toolmemory.store.backends.base import LOCK_TIMEOUT
 from langchain_toolmemory.store.database import Database
@@ -100,11 +111,15 @@ class ToolMemory:
             `.toolmemory/memory.db`.
         workspace: Agents in one workspace learn together. Workspaces never mix.
         caller: A function that names the user from a run's config, or a name for calls that have no user.
+        tenant: A function that names the user's organisation from a run's config, or one name for all. Without it,
+            each caller is a tenant of their own.
         embeddings: For search by meaning: an `Embeddings`, or the name of a sentence-transformers model.
         reranker: Reorders recalled facts: a cross-encoder's name, or a function of a query and texts.
         model: A chat model, or `"provider:name"`, that judges calls and writes summaries in the background.
         daily_tokens: The most that `model` may use in a day, over all workers.
-        sharing: `"patterns"` tells other callers only forms and limits. `"everything"` also shares values and words.
+        sharing: `"patterns"` tells other callers only forms and limits that several have proven. `"tenant"`
+            shares all that is learned within each tenant, values too, and `"everything"` shares it with everyone.
+        review: Nothing learned reaches a model until `guidelines.approve`.
         quote_errors: Tools whose own error messages may be quoted to models.
         secret_patterns: Regular expressions to mask, besides the built-in ones.
         shape_only: Tools, or globs, for which only the names and types of arguments are logged.
@@ -126,11 +141,13 @@ class ToolMemory:
         *,
         workspace: str = "default",
         caller: CallerOption = None,
+        tenant: CallerOption = None,
         embeddings: "Embeddings | str | None" = None,
         reranker: Reranker | str | None = None,
         model: "BaseChatModel | str | None" = None,
         daily_tokens: int = 1_000_000,
-        sharing: Literal["patterns", "everything"] = "patterns",
+        sharing: SharingOption = "patterns",
+        review: bool = False,
         quote_errors: Iterable[str] = (),
         secret_patterns: Iterable[str | re.Pattern[str]] = (),
         shape_only: Iterable[str] = (),
@@ -142,15 +159,15 @@ class ToolMemory:
         archive: FilePath | None = None,
         create: bool = True,
     ) -> None:
-        if sharing not in ("patterns", "everything"):
-            raise InputError(f'sharing must be "patterns" or "everything", not {sharing!r}.')
+        checked_choice(sharing, "sharing", SharingOption)
         if not isinstance(workspace, str) or not workspace.strip():
             raise InputError(f"workspace must be a name, not {workspace!r}.")
-        everything, hidden, quoted = (
-            sharing == "everything",
+        hidden, quoted = (
             ToolNames("shape_only", names_in(shape_only)),
             ToolNames("quote_errors", names_in(quote_errors)),
         )
+        self._sharing = shared = Sharing(sharing, review, quoted)
+        self._settings_stored = False
         patterns = patterns_for([secret_patterns] if isinstance(secret_patterns, str | re.Pattern) else secret_patterns)
         scanner, policy = Scanner(patterns), FactPolicy(patterns, fact_policy or {})
         daily_tokens = checked_count(daily_tokens, "daily_tokens")
@@ -162,16 +179,17 @@ class ToolMemory:
         self._log = log = CallLog(db, judged=llm is not None)
         self._writer = writer = Writer(db, log, recorder)
         self._cache = cache = ResultCache(db, writer, recorder)
-        self._learner = learner = Learner(db, log, shares_everything=everything, quote_errors=quoted)
-        self._snapshots = snapshots = SnapshotCache(db, shares_everything=everything)
-        self._scheduler, self._chooser = Scheduler(db, log, learner, llm, scanner), Chooser(db, log, embedder)
+        self._learner = learner = Learner(db, log, Publisher(shared))
+        self._snapshots = snapshots = SnapshotCache(db, shared)
+        self._checker = Checker(db, log, recorder, learner, shared)
+        self._scheduler, self._chooser = Scheduler(db, log, learner, llm, scanner, shared), Chooser(db, log, embedder)
         self._insights, self._pruner = Insights(db, log, learner.repository), Pruner(db, log, learner.repository, cache)
         self._eraser = eraser = Eraser(db, learner, cache, snapshots)
         pins = ThreadPins(db, log, writer, snapshots, checked_fraction(holdout, "holdout"))
-        self._fact_rows = rows = FactRepository(db, shares_everything=everything)
+        self._fact_rows = rows = FactRepository(db, shares_everything=shared.everything and not review)
         index = FactIndex(db, rows, embedder)
 
-        self.guidelines = Guidelines(db, writer, learner, snapshots, scanner)
+        self.guidelines = Guidelines(db, writer, learner, snapshots, shared, scanner)
         self.facts = Facts(
             db,
             rows,
@@ -181,6 +199,7 @@ class ToolMemory:
             embedder=embedder,
             reranker=CrossEncoder(reranker) if isinstance(reranker, str) else reranker,
             model=llm,
+            tenant=None if callable(tenant) else tenant,
             around_forgetting=(writer.wait_until_written, eraser.catch_up),
         )
         eraser.features += [learner, cache, rows, index, vectors, pins, recorder, self._chooser]
@@ -197,13 +216,16 @@ class ToolMemory:
             background.add("rotation", every, partial(self._pruner.rotate, age, count, archive), first=1.0)
 
         self._engine = Engine(
-            caller=caller if caller is None or callable(caller) else caller_named(caller),
+            naming=Naming(
+                caller if caller is None or callable(caller) else caller_named(caller),
+                tenant if tenant is None or callable(tenant) else tenant_named(tenant),
+            ),
             recorder=recorder,
             writer=writer,
-            learner=learner,
+            sharing=shared,
             snapshots=snapshots,
             pins=pins,
-            notes=NoteWriter(db, pins, recorder, self._chooser, self.facts, rows),
+            notes=NoteWriter(db, pins, recorder, self._chooser, self.facts, rows, shared),
             chooser=self._chooser,
             scheduler=self._scheduler,
             background=background,
@@ -214,9 +236,11 @@ class ToolMemory:
         )
         if not create:
             db.open()
+            learner.relearn_outdated()
         elif not on_event_loop():
             with suppress(StoreUnavailableError):  # agents must start without it; records wait until it is back
                 db.open(timeout=0.5)
+                learner.relearn_outdated(seconds=1)
                 snapshots.refresh()
 
     def record(
@@ -235,6 +259,8 @@ class ToolMemory:
         thread_id: str | None = None,
         origin: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        tenant: CallerName | None = None,
+        schema: Mapping[str, Any] | None = None,
     ) -> str:
         """Logs a call that was made outside LangChain. It returns at once; in bulk, it waits for room in the queue.
 
@@ -247,16 +273,18 @@ class ToolMemory:
             request: The user's words that led to the call.
             caller: The user's id.
             thread_id: The conversation. Within one, a failure is paired with the retry that worked.
+            tenant: The id of the user's organisation.
+            schema: The JSON Schema of the tool's parameters, by which more rules can be proven.
 
         Returns:
             The call's id.
         """
         if not (request is None or isinstance(request, str)) or not (metadata is None or isinstance(metadata, Mapping)):
             raise InputError("request must be text, and metadata a mapping.")
-        if status is not None and status not in STATUSES:
-            raise InputError(f"status must be one of {', '.join(STATUSES)}, not {status!r}.")
-        context = CallContext(self._identity(caller, thread_id), request, metadata=metadata)
-        pending = self._recorder.start(_named_tool(name_of(tool), origin), args, context)
+        if status is not None:
+            checked_choice(status, "status", Status)
+        context = CallContext(self._identity(caller, thread_id, tenant), request, metadata=metadata)
+        pending = self._recorder.start(_named_tool(name_of(tool), origin, _schema_text(schema)), args, context)
         pending.id = new_id()
         pending.duration = None if duration is None else seconds(duration, "duration")
         pending.score = None if score is None else checked_fraction(score, "score")
@@ -288,7 +316,9 @@ class ToolMemory:
         origin: str | None = None,
         thread_id: str | None = None,
         caller: CallerName | None = None,
+        tenant: CallerName | None = None,
         status: Status | None = None,
+        failure_kind: FailureKind | None = None,
         search: str | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
@@ -298,6 +328,7 @@ class ToolMemory:
         """Finds calls in the log.
 
         Args:
+            caller: With no `tenant`, a caller of this name in any.
             search: Text in the tool's name, arguments, result, error or request.
             since: A date, a datetime, ISO text, or an age such as `timedelta(days=7)` or `"7d"`. So is `until`.
             before: A call's id. Pass the first one of a page to get the page before it.
@@ -311,7 +342,9 @@ class ToolMemory:
             origin=origin,
             thread_id=thread_id,
             caller=caller,
+            tenant=tenant,
             status=status,
+            failure_kind=failure_kind,
             search=search,
             since=since,
             until=until,
@@ -320,9 +353,25 @@ class ToolMemory:
             query = query if before is None else query.where(self._log.before(connection, before))
             return list(map(public_record, self._log.newest(connection, query, checked_count(limit, "limit"))))
 
-    def stats(self, tool: str, *, last: int | None = None, origin: str | None = None) -> ToolStats:
-        """Returns a tool's figures over its lifetime, pruned calls included, or over its `last` executions."""
-        return self._insights.stats(self._key(tool, origin), last)
+    def stats(
+        self,
+        tool: str,
+        *,
+        last: int | None = None,
+        origin: str | None = None,
+        tenant: CallerName | None = None,
+        caller: CallerName | None = None,
+        since: Moment | None = None,
+    ) -> ToolStats:
+        """Returns a tool's figures over its lifetime, pruned calls included, or over its `last` executions.
+
+        With `tenant`, `caller` or `since`, they cover the matching calls that are still in the log.
+        """
+        key = self._key(tool, origin)
+        if tenant is None and caller is None and since is None:
+            return self._insights.stats(key, last)
+        query = self._log.filtered(tool=key.name, origin=key.origin, tenant=tenant, caller=caller, since=since)
+        return self._insights.stats_of(key, query, last)
 
     def tools(self) -> list[ToolStats]:
         """Returns the lifetime figures of every tool that has been called, made-up names included."""
@@ -339,19 +388,31 @@ class ToolMemory:
         """Publishes guidelines now. With a `model`, it first judges waiting calls and summarises the `recent` ones.
 
         Returns:
-            The current guidelines of these tools, or of all.
+            The current guidelines of these tools, or of all, as a stranger is told them.
         """
         names = None if tools is None else names_in(tools)
         self._writer.wait_until_written()
         self._scheduler.summarize(names, None, checked_count(recent, "recent"))
         self._snapshots.refresh()
-        current = sorted(self._snapshots.current.guidelines.items())
-        return [guideline.public() for key, guideline in current if names is None or key.name in names]
+        current = sorted(self._snapshots.current.contents.guidelines.items())
+        return [
+            one.public(self._sharing.told(STRANGER, one)) for key, one in current if names is None or key.name in names
+        ]
 
-    def guideline(self, tool: str, *, origin: str | None = None) -> Guideline | None:
-        """Returns what a new thread is told about a tool, with the evidence. None before there is any."""
-        guideline = self._state(tool, origin).guideline
-        return self._snapshots.as_shown(guideline).public() if guideline else None
+    def guideline(
+        self,
+        tool: str,
+        *,
+        caller: CallerName | None = None,
+        tenant: CallerName | None = None,
+        origin: str | None = None,
+    ) -> Guideline | None:
+        """Returns what a new thread is told about a tool, with the evidence. None before anything is known of it.
+
+        It is what this caller is told; with only a tenant, a newcomer to it; with neither, a stranger.
+        """
+        self._writer.wait_until_written()
+        return self._checker.guideline(tool, origin, self._identity(caller, None, tenant).caller)
 
     def check(
         self,
@@ -359,30 +420,32 @@ class ToolMemory:
         args: Any,
         *,
         caller: CallerName | None = None,
+        tenant: CallerName | None = None,
         thread_id: str | None = None,
+        request: str | None = None,
         origin: str | None = None,
     ) -> list[Finding]:
-        """Why this call will probably fail. With `thread_id`, also whether another tool must come first."""
-        state, identity, earlier = self._state(tool, origin), self._identity(caller, thread_id), None
-        if identity.thread_id and any(rule.kind == "first" for rule in state.rules):
-            calls = tables.calls
-            succeeded = self._db.in_workspace(
-                calls, caller=identity.caller, thread_id=identity.thread_id, status="success"
-            )
-            with self._db.read() as connection:
-                earlier = set(connection.scalars(select(calls.c.tool).where(succeeded).distinct()))
-        preview = self._recorder.logged_args(state.key.name, args)
-        return findings(
-            state.rules, preview, state.evidence.definition, self._learner.audience(identity.caller), earlier
-        )
+        """Returns the reasons why this call will probably fail: rules that it breaks, and unproven suspicions.
+
+        Args:
+            thread_id: The conversation, for what depends on its earlier calls.
+            request: The user's words, by which a value that came from nowhere is known.
+        """
+        self._writer.wait_until_written()
+        return self._checker.check(tool, origin, args, self._identity(caller, thread_id, tenant), request)
 
     def repair(
-        self, tool: str, args: Any, *, caller: CallerName | None = None, origin: str | None = None
+        self,
+        tool: str,
+        args: Any,
+        *,
+        caller: CallerName | None = None,
+        tenant: CallerName | None = None,
+        origin: str | None = None,
     ) -> dict[str, Any] | None:
         """Returns the same call in the form that works, or None unless that is certain. `args` is not changed."""
-        state, audience = self._state(tool, origin), self._learner.audience(self._identity(caller, None).caller)
-        repaired = repair_for(rules_in_force(state.rules, state.guideline), args, state.evidence.definition, audience)
-        return repaired[0] if repaired else None
+        self._writer.wait_until_written()
+        return self._checker.repair(tool, origin, args, self._identity(caller, None, tenant).caller)
 
     def choose(self, request: str, among: Sequence[str], *, origin: str | None = None) -> list[ToolChoice]:
         """Returns the tools `among`, best first, by how they have done on requests like this one."""
@@ -390,11 +453,16 @@ class ToolMemory:
         return self._chooser.group(keys).choose(self._recorder.logged_request(storable(request))) if keys else []
 
     def invalidate(
-        self, tool: str | None = None, *, caller: CallerName | None = None, args: Mapping[str, Any] | None = None
+        self,
+        tool: str | None = None,
+        *,
+        caller: CallerName | None = None,
+        tenant: CallerName | None = None,
+        args: Mapping[str, Any] | None = None,
     ) -> None:
         """Drops the cached results that match all that is given, in every worker. With nothing given, all of them."""
-        name, owner = None if tool is None else name_of(tool), None if caller is None else caller_named(caller)
         self._writer.wait_until_written()
+        name, owner = None if tool is None else name_of(tool), self._whose(caller, tenant)
         with self._db.write() as connection:
             # A name that no schema lists may be misspelt. It narrows nothing, since matching too much is only a miss.
             known = self._learner.repository.parameters(connection, name) if args else set()
@@ -434,11 +502,17 @@ class ToolMemory:
         self._writer.wait_until_written()
         return self._pruner.prune(*checked_retention(older_than, keep), archive)
 
-    def erase(self, caller: CallerName) -> Erased:
-        """Deletes everything from or about one caller, with what was learned from them alone. Returns the counts."""
-        name = caller_named(caller)
+    def erase(self, caller: CallerName | None = None, *, tenant: CallerName | None = None) -> Erased:
+        """Deletes everything from or about one caller, or a whole tenant, with what was learned from them alone.
+
+        Returns:
+            The counts.
+
+        Raises:
+            InputError: Neither is given, or the caller is known only within tenants and none is given.
+        """
         self._writer.wait_until_written()
-        return self._eraser.erase(name)
+        return self._eraser.erase(self._whose(caller, tenant) or caller_named(None))
 
     def reset(self, tool: str, *, origin: str | None = None) -> int:
         """Deletes one tool's calls, figures, guidelines and cached results. Returns the number of calls."""
@@ -454,8 +528,8 @@ class ToolMemory:
         self._writer.wait_until_written()
         return self._eraser.delete_workspace(safe_name(name))
 
-    def export(self, path: FilePath, *, caller: CallerName | None = None) -> int:
-        """Dumps the workspace, or one caller, to JSON Lines. A name that ends in `.gz` is compressed.
+    def export(self, path: FilePath, *, caller: CallerName | None = None, tenant: CallerName | None = None) -> int:
+        """Dumps the workspace, one tenant or one caller to JSON Lines. A name that ends in `.gz` is compressed.
 
         Returns:
             The number of calls and facts.
@@ -464,14 +538,14 @@ class ToolMemory:
             InputError: The file exists and is not an earlier export.
         """
         self._writer.wait_until_written()
-        whose = None if caller is None else caller_named(caller)
-        return export_dump(self._db, self._log, self._learner.repository, path, whose)
+        return export_dump(self._db, self._log, self._learner.repository, path, self._whose(caller, tenant))
 
     def import_from(
         self,
         source: Any,
         *,
         caller: CallerName | None = None,
+        tenant: CallerName | None = None,
         origin: str = "",
         on_progress: Callable[[float], None] = lambda _: None,
     ) -> Imported:
@@ -480,6 +554,7 @@ class ToolMemory:
         Args:
             source: The path of a dump, of conversations or of ReMe records; a list of messages; or a checkpointer.
             caller: Whose calls these are, where the source does not say.
+            tenant: The tenant that its callers belong to, where the source does not say.
             origin: The MCP server or label that these tools have in your agents.
             on_progress: Is given the share that is done, from 0 to 1.
 
@@ -487,9 +562,10 @@ class ToolMemory:
             InputError: The source is malformed or holds no call. Nothing was imported.
         """
         self._writer.wait_until_written()
-        converter = Converter(self._db, self._recorder, caller, safe_name(origin))
+        tenant = self._tenant(tenant)
+        converter = Converter(self._db, self._recorder, caller, tenant, safe_name(origin))
         done = import_source(
-            source, converter, Loader(self._db, self._log, self._learner, self._fact_rows), on_progress
+            source, converter, Loader(self._db, self._log, self._learner, self._fact_rows, tenant), on_progress
         )
         self._snapshots.refresh()
         return done
@@ -547,25 +623,32 @@ class ToolMemory:
     def __repr__(self) -> str:
         return f"ToolMemory({str(self._db.backend)!r}, workspace={self._db.workspace!r})"
 
-    def _identity(self, caller: CallerName | None, thread_id: str | None) -> Identity:
-        default = self._engine.caller
-        return identity_of(default if caller is None and not callable(default) else caller, thread_id)
+    def _identity(self, caller: CallerName | None, thread_id: str | None, tenant: CallerName | None) -> Identity:
+        default = self._engine.naming.caller
+        identity = identity_of(default if caller is None and not callable(default) else caller, thread_id)
+        return in_tenant(identity, self._tenant(tenant))
+
+    def _tenant(self, tenant: CallerName | None) -> CallerName | None:
+        default = self._engine.naming.tenant
+        return default if tenant is None and not callable(default) else tenant
+
+    def _whose(self, caller: CallerName | None, tenant: CallerName | None) -> Caller | None:
+        return None if caller is None and tenant is None else whose(self._db, caller, self._tenant(tenant))
 
     def _key(self, tool: str, origin: str | None) -> ToolKey:
         self._writer.wait_until_written()
         with self._db.read() as connection:
             return self._learner.repository.resolve(connection, tool, origin)
 
-    def _state(self, tool: str, origin: str | None) -> ToolState:
-        self._writer.wait_until_written()
-        return self._learner.repository.one(tool, origin)
-
     def _learn(self, connection: Connection, entries: Sequence[LogEntry]) -> Callable[[], None]:
         changed = self._learner.learn(connection, entries)
+        if not self._settings_stored:
+            store_settings(self._db, connection, self._sharing)
         for names in self._declared:
             names.note(entry.call.tool for entry in entries if entry.call.error != UNKNOWN_TOOL)
 
         def committed() -> None:
+            self._settings_stored = True
             self._background.start()
             if changed:
                 with suppress(ToolMemoryError):  # the next poll will do it
@@ -588,5 +671,12 @@ def engine_of(memory: ToolMemory) -> Engine:
 
 
 @lru_cache(maxsize=4096)
-def _named_tool(name: str, origin: str | None) -> ToolSpec:
-    return ToolSpec(ToolKey(safe_name(name), safe_name(origin) if origin else ""))
+def _named_tool(name: str, origin: str | None, schema: bytes | None) -> ToolSpec:
+    key = ToolKey(safe_name(name), safe_name(origin) if origin else "")
+    return ToolSpec(key, load_schema=partial(msgspec.json.decode, schema) if schema else None)
+
+
+def _schema_text(schema: Mapping[str, Any] | None) -> bytes | None:
+    if not isinstance(schema, dict | None):
+        raise InputError(f"schema must be a JSON Schema as a dict, not {type(schema).__name__}.")
+    return None if schema is None else msgspec.json.encode(schema, enc_hook=str)

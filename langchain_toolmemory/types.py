@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from langchain_toolmemory.core.call import FAILURES, Status
+from langchain_toolmemory.core.call import FAILURES, FailureKind, Status
 
 CacheVerdict = Literal["cache", "do not cache", "cannot tell", "no gain"]
 
@@ -35,6 +35,7 @@ class CallRecord(Result):
     args: Any
     output: Any
     error: str | None
+    failure_kind: FailureKind | None
     cached: bool
     duration: float | None
     saved: float | None
@@ -46,6 +47,7 @@ class CallRecord(Result):
     summary: str | None
     evaluation: str | None
     caller: str | None
+    tenant: str | None
     thread_id: str | None
     agent: str | None
     request: str | None
@@ -86,6 +88,8 @@ class ToolStats(Result):
 class GuidelineLine(Result):
     """One sentence of a guideline, with the reason for it."""
 
+    id: str
+    """For `guidelines.reject`. A note has none."""
     kind: str
     text: str
     evidence: str
@@ -115,6 +119,28 @@ class Guideline(Result):
         return [(line.text, line.evidence) for line in self.lines]
 
 
+class Proposal(Result):
+    """A learned line that some callers are told only if an operator approves it."""
+
+    id: str
+    tool: str
+    origin: str
+    kind: str
+    text: str
+    reach: Literal["everyone", "tenants"]
+    """Whom approval would tell: every caller, or only those of `tenants`."""
+    tenants: list[str]
+    """Those whose calls taught it."""
+    callers: int
+    """How many callers' did."""
+    evidence: str
+    failures: int
+    """Recent failures that it would have warned of."""
+    successes: int
+    calls: list[str]
+    """The ids of some calls that taught it."""
+
+
 class Finding(Result):
     """One reason why a call will probably fail."""
 
@@ -122,6 +148,12 @@ class Finding(Result):
     parameter: str
     message: str
     evidence: str
+    published: bool = False
+    """Whether it breaks a rule that this caller's model is told. If not, it may be only a suspicion."""
+    failures: int = 0
+    """Recent calls that failed in this way."""
+    successes: int = 0
+    """Calls that worked without doing so."""
 
     def __str__(self) -> str:
         return self.message

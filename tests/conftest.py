@@ -5,8 +5,9 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from langchain_toolmemory import ToolMemory, errors
+from langchain_toolmemory import errors
 from langchain_toolmemory.integrations.langchain import memory_lookup
+from langchain_toolmemory.memory import ToolMemory
 from tests import postgres
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)

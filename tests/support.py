@@ -14,7 +14,7 @@ from langchain.agents import create_agent
 from langchain_core.embeddings import Embeddings
 from sqlalchemy import create_engine, select
 
-from langchain_toolmemory import ToolMemoryMiddleware
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
 from langchain_toolmemory.store import schema
 from langchain_toolmemory.testing import ScriptedModel, call
 

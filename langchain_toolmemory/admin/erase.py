@@ -1,6 +1,7 @@
-"""Deletes on request: one caller, one tool or one workspace."""
+"""Deletes on request: one caller, one tenant, one tool or one workspace."""
 
 import time
+from collections.abc import Collection
 from functools import partial
 
 from sqlalchemy import Connection, func, select, union
@@ -8,6 +9,8 @@ from sqlalchemy import Connection, func, select, union
 from langchain_toolmemory.cache.invalidation import EVERYTHING, Invalidations
 from langchain_toolmemory.cache.result_cache import ResultCache
 from langchain_toolmemory.core.call import ToolKey
+from langchain_toolmemory.core.caller import Caller, caller_in, name_in, tenant_of
+from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.guidelines.learner import Learner
 from langchain_toolmemory.guidelines.repository import ToolRepository
 from langchain_toolmemory.guidelines.snapshot import SnapshotCache
@@ -26,10 +29,12 @@ class Eraser:
         snapshots.on_scrub = self._drop_copies
 
     def erase(self, caller: str) -> Erased:
+        """`caller` may stand for a whole tenant."""
         db, counts = self._db, dict[str, int]()
         with db.write() as connection:
             db.lock(connection, ERASING)
-            erasure = Erasure([caller, *self._pairs_of(connection, caller)], partial(belongs_to, caller=caller))
+            callers = [caller, *self._within(connection, caller)]
+            erasure = Erasure(callers, partial(belongs_to, caller=caller), tenant_of(caller), caller.endswith("\t"))
             tombstones = [{"caller_hash": db.hash(one), "erased_at": time.time()} for one in erasure.callers]
             db.upsert(connection, schema.erasures, tombstones)
             for feature in self.features:
@@ -38,14 +43,14 @@ class Eraser:
         self._finish()
         return Erased(**counts)
 
-    def forget_text(self, connection: Connection, caller: str, quoted_by: set[ToolKey]) -> None:
+    def forget_text(self, connection: Connection, callers: Collection[str], quoted_by: set[ToolKey]) -> None:
         """After a forgotten fact has left the log: what was learned or cached from it goes too."""
         if quoted_by:
             with self._learner.repository.editing(connection, quoted_by) as states:
                 for state in states.values():
-                    self._learner.unlearn(connection, state, [caller])
+                    self._learner.unlearn(connection, state, callers)
                 self._learner.repository.note_rewritten(connection)
-        self._cache.delete_for(connection, [caller])
+        self._cache.delete_for(connection, callers)
 
     def reset_tool(self, key: ToolKey) -> int:
         db = self._db
@@ -54,7 +59,7 @@ class Eraser:
             db.lock(connection, "tools", [key.name])
             calls, *_ = [
                 db.delete(connection, table, tool=key.name, origin=key.origin)
-                for table in (schema.calls, schema.tools, schema.guidelines)
+                for table in (schema.calls, schema.tools, schema.evidence, schema.guidelines)
             ]
             self._learner.repository.note_rewritten(connection)
             self._cache.invalidate(connection, key.name, None, {})
@@ -79,8 +84,8 @@ class Eraser:
         self._snapshots.refresh()
         self._cache.poll()
 
-    def _pairs_of(self, connection: Connection, caller: str) -> set[str]:
-        """The pairs into which an authenticated user has divided their own data."""
+    def _within(self, connection: Connection, caller: str) -> set[str]:
+        """A tenant's callers, or the pairs into which an authenticated user has divided their own data."""
         return {
             found
             for table in schema.WORKSPACE_TABLES
@@ -99,6 +104,28 @@ class Eraser:
         self._drop_copies()
         with self._db.read() as connection:
             self._db.backend.scrub(connection, rewrite=True)
+
+
+def whose(db: Database, caller: object, tenant: object) -> Caller:
+    """For erasure and export, where a forgotten tenant must not look like a caller with nothing stored."""
+    name = caller_in(tenant, caller)
+    if tenant is None:
+        tables, tenants = (schema.calls, schema.facts), set[str]()
+        with db.read() as connection:
+            if any(
+                connection.scalar(
+                    select(table.c.caller).where(db.in_workspace(table), belongs_to(table, name)).limit(1)
+                )
+                for table in tables
+            ):
+                return name
+            for table in tables:
+                alike = db.in_workspace(table) & table.c.caller.endswith(f"\t{name}", autoescape=True)
+                found = connection.scalars(select(table.c.caller).distinct().where(alike))
+                tenants.update(str(tenant_of(one)) for one in found if name_in(one) == name)
+        if tenants:
+            raise InputError(f"{name!r} is a caller in {', '.join(sorted(tenants)[:10])}. Say which tenant is meant.")
+    return name
 
 
 def workspace_sizes(db: Database) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""The dump: versioned JSON Lines that hold a workspace, or one caller, independently of the engine.
+"""The dump: versioned JSON Lines that hold a workspace, a tenant or a caller, independently of the engine.
 
 The cache, vectors and what threads were shown are left out, since they are remade on demand.
 """
@@ -18,7 +18,9 @@ from langchain_toolmemory.core.call import Call
 from langchain_toolmemory.core.json_stream import read_values
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.facts.repository import SHARED, stored_in
-from langchain_toolmemory.guidelines.render import GuidelineVersion
+from langchain_toolmemory.guidelines.activity import Activity
+from langchain_toolmemory.guidelines.evidence_repository import EvidenceRepository
+from langchain_toolmemory.guidelines.lines import Decision, GuidelineVersion
 from langchain_toolmemory.guidelines.repository import ToolRepository
 from langchain_toolmemory.recording.call_log import PAGE, CallLog
 from langchain_toolmemory.recording.totals import Totals
@@ -51,8 +53,10 @@ class ToolLine(Struct, tag_field=TAG, tag="tool"):
     origin: str
     totals: Totals
     pruned: Totals
-    evidence: Evidence
+    activity: Activity = msgspec.field(name="evidence")
     guidelines: list[GuidelineVersion]
+    evidence: dict[str, Evidence] = msgspec.field(default_factory=dict, name="evidence_by_tenant")
+    decisions: dict[str, Decision] = {}
 
 
 class FactLine(Struct, tag_field=TAG, tag="fact"):
@@ -143,8 +147,8 @@ def _pages(
     for page in log.pages(select(calls).where(wanted(calls)), connection):
         yield list(map(CallLine, page))
     for state in [] if caller else states.every(connection):
-        history = states.history(connection, state.key)
-        yield [ToolLine(*state.key, state.totals, state.pruned, state.evidence, history)]
+        history, evidence = states.history(connection, state.key), EvidenceRepository(db).load(connection, state.key)
+        yield [ToolLine(*state.key, state.totals, state.pruned, state.activity, history, evidence, state.decisions)]
     query, last = select(facts).where(wanted(facts)).order_by(facts.c.id).limit(PAGE), ""
     while page_of_facts := connection.execute(query.where(facts.c.id > last)).all():
         yield [FactLine(one.fact, one.caller, one.namespace == SHARED, one.current) for one in stored_in(page_of_facts)]

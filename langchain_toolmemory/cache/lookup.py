@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from langchain_toolmemory.cache.invalidation import Tags
 from langchain_toolmemory.cache.values import CachedValue
+from langchain_toolmemory.core.caller import tenant_of, whole_tenant
 from langchain_toolmemory.core.keys import UnkeyableError, digest
 
 EVERYONE = ""
@@ -44,7 +45,18 @@ class Lookup(NamedTuple):
 
     def tags(self) -> Iterator[str]:
         yield from (f"entry {self.digest.hex()}", *selection(self.policy.tool, self.owner, self.args))
+        if tenant := tenant_of(self.owner):
+            yield of_tenant(tenant)
         yield from map(written, self.policy.writers)
+
+
+def of_tenant(tenant: str) -> str:
+    return f"tenant {tenant}"
+
+
+def owners_for(caller: str) -> set[str]:
+    """Of the entries that this caller may have made, or may be given."""
+    return {str(caller), whole_tenant(caller), EVERYONE}
 
 
 def written(tool: str) -> str:

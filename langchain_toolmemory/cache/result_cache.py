@@ -11,18 +11,17 @@ from sqlalchemy import Connection, bindparam, select
 
 from langchain_toolmemory.cache.error_like import may_be_failure
 from langchain_toolmemory.cache.invalidation import Invalidations
-from langchain_toolmemory.cache.lookup import EVERYONE, CacheEntry, Lookup, selection, written
+from langchain_toolmemory.cache.lookup import CacheEntry, Lookup, of_tenant, owners_for, selection, written
 from langchain_toolmemory.cache.single_flight import SingleFlight
 from langchain_toolmemory.cache.values import from_json, holds_secret
-from langchain_toolmemory.core.call import FAILURES
+from langchain_toolmemory.core.caller import caller_in, tenant_of
 from langchain_toolmemory.core.clock import MINUTE
 from langchain_toolmemory.core.tool_names import ToolNames
 from langchain_toolmemory.errors import ToolMemoryError
 from langchain_toolmemory.recording.call_log import LogEntry
-from langchain_toolmemory.recording.failure_kinds import category_of
 from langchain_toolmemory.recording.outcome import outcome_of
 from langchain_toolmemory.recording.recorder import PendingCall, Recorder
-from langchain_toolmemory.recording.thread_history import Conversation
+from langchain_toolmemory.recording.retries import Conversation
 from langchain_toolmemory.recording.writer import Writer
 from langchain_toolmemory.redaction.masker import secrets_in
 from langchain_toolmemory.store.database import Database
@@ -97,12 +96,12 @@ class ResultCache(Erasable):
 
     def may_keep(self, tool: str, result: object) -> bool:
         outcome = self._recorder.outcome(tool, result)
-        return outcome.status == "success" and (outcome.vouched_for or not may_be_failure(outcome.content))
+        return outcome.status == "success" and (outcome.certain or not may_be_failure(outcome.content))
 
     def end_write(self, tool: str, run: object, ending: object) -> None:
         """`ending` is what the tool returned or raised. One that was cancelled or timed out may yet land."""
         outcome = outcome_of(error=ending) if isinstance(ending, BaseException) else outcome_of(ending)
-        if outcome.status == "cancelled" or (outcome.status in FAILURES and category_of(outcome) == "timeout"):
+        if outcome.status == "cancelled" or outcome.kind == "timeout":
             self.expect_write(tool, tool)
         self.note_write(tool, run)
 
@@ -119,18 +118,19 @@ class ResultCache(Erasable):
 
     def invalidate(self, connection: Connection, tool: str | None, caller: str | None, args: Mapping[str, Any]) -> None:
         """Call `poll` once the transaction has committed."""
-        owners = [None] if caller is None else [caller, EVERYONE]
-        self.invalidations.publish(
-            connection, [self.invalidations.tags(selection(tool, owner, args)) for owner in owners]
-        )
+        owners: Iterable[str | None] = [None] if caller is None else owners_for(caller)
+        selections = [list(selection(tool, owner, args)) for owner in owners]
+        if caller and caller.endswith("\t"):
+            selections.append([*selection(tool, None, args), of_tenant(str(tenant_of(caller)))])
+        self._publish(connection, selections)
 
     def erase(self, connection: Connection, erasure: Erasure) -> dict[str, int]:
+        if erasure.whole_tenant:
+            self.invalidate(connection, None, caller_in(erasure.tenant, None), {})
         return {"cache_entries": self.delete_for(connection, erasure.callers)}
 
     def delete_for(self, connection: Connection, callers: Collection[str]) -> int:
-        self.invalidations.publish(
-            connection, [self.invalidations.tags(selection(None, one, {})) for one in (*callers, EVERYONE)]
-        )
+        self._publish(connection, [selection(None, owner, {}) for owner in set().union(*map(owners_for, callers))])
         present = connection.scalars(
             select(cache_entries.c.caller).distinct().where(self._db.in_workspace(cache_entries))
         )

@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from langchain_toolmemory.cli.app import AsJson, Origin, Yes, app, confirm, opened
+from langchain_toolmemory.cli.app import AsJson, Origin, Tenant, Yes, app, confirm, named, opened
 from langchain_toolmemory.cli.display import number, print_json, print_table, say, working
 from langchain_toolmemory.core.call import ToolKey
-from langchain_toolmemory.core.caller import caller_as_typed
 from langchain_toolmemory.core.clock import DAY
 from langchain_toolmemory.errors import InputError
 
@@ -23,6 +22,7 @@ def import_file(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
     caller: Annotated[str | None, typer.Option(help="Whose calls these are, if the file does not say.")] = None,
+    tenant: Tenant = None,
     origin: Annotated[str, typer.Option(help="The MCP server or label that these tools have in your agents.")] = "",
     secret_pattern: Annotated[list[str] | None, typer.Option(help="As in ToolMemory(secret_patterns=...).")] = None,
     shape_only: Annotated[list[str] | None, typer.Option(help="As in ToolMemory(shape_only=...).")] = None,
@@ -31,7 +31,7 @@ def import_file(
     """Load a dump, OpenAI or LangChain conversations, or ReMe records; plain or gzip."""
     memory = opened(context, create=True, secret_patterns=secret_pattern or (), shape_only=shape_only or ())
     with working("Importing") as on_progress:
-        done = memory.import_from(file, caller=caller, origin=origin, on_progress=on_progress)
+        done = memory.import_from(file, caller=caller, tenant=tenant, origin=origin, on_progress=on_progress)
     if as_json:
         return print_json(done)
     return say(f"Imported {done.calls:,} calls and {done.facts:,} facts; {done.already_present:,} were already there.")
@@ -98,6 +98,20 @@ def rollback(
     say(f"{tool} is pinned to the text of version {version}.")
 
 
+@guideline.command("export")
+def export_guidelines(context: typer.Context, file: Path) -> None:
+    """Write approved lines, notes and pins as YAML."""
+    opened(context).guidelines.export(file)
+    say(f"Wrote {file}.")
+
+
+@guideline.command("load")
+def load_guidelines(context: typer.Context, file: Path) -> None:
+    """Take up such a file, all or nothing."""
+    opened(context, create=True).guidelines.load(file)
+    say(f"Loaded {file}.")
+
+
 @app.command()
 def prune(
     context: typer.Context,
@@ -118,19 +132,26 @@ def prune(
 
 
 @app.command()
-def erase(context: typer.Context, caller: str, yes: Yes = False, as_json: AsJson = False) -> None:
-    """Delete everything from or about one caller."""
-    memory, name = opened(context), caller_as_typed(caller)
-    confirm(f"Erase everything about {caller!r}?", yes)
+def erase(
+    context: typer.Context,
+    caller: Annotated[str | None, typer.Argument()] = None,
+    tenant: Tenant = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete everything from or about one caller, or a whole tenant."""
+    whom = " in ".join(f"a {what} named {name!r}" for what, name in (("caller", caller), ("tenant", tenant)) if name)
+    if not whom:
+        raise InputError("Name a caller, a --tenant, or both.")
+    memory = opened(context)
+    confirm(f"Erase everything about {whom}?", yes)
     with working("Erasing"):
-        erased = memory.erase(name)
+        erased = memory.erase(**named(caller, tenant))
     counts = [f"{count:,} {what.replace('_', ' ')}" for what, count in erased]
     if as_json:
         print_json(erased)
     if not any(count for _, count in erased):
-        raise InputError(
-            f"Nothing is stored for a caller named {caller!r}. `toolmemory log` shows how callers are spelt."
-        )
+        raise InputError(f"Nothing is stored for {whom}. `toolmemory log` shows how callers are spelt.")
     if not as_json:
         say(f"Erased {', '.join(counts)}.")
 

@@ -2,14 +2,15 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 from cachebox import FIFOCache
 
-from langchain_toolmemory.cli.app import AsJson, Origin, app, opened
+from langchain_toolmemory.cli.app import AsJson, Origin, Tenant, app, named, opened
 from langchain_toolmemory.cli.display import (
     brief,
+    counted,
     duration,
     impact_rows,
     number,
@@ -19,13 +20,13 @@ from langchain_toolmemory.cli.display import (
     say,
     working,
 )
-from langchain_toolmemory.core.call import ToolKey
-from langchain_toolmemory.core.caller import caller_as_typed
+from langchain_toolmemory.core.call import FailureKind, ToolKey
 from langchain_toolmemory.core.clock import time_bound
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.types import CallRecord, ToolStats
 
+Since = Annotated[str | None, typer.Option(help="A date or time, UTC unless it has a zone; or an age, like 7d.")]
 _FOLLOWED_AT_ONCE = 5000
 _LONGEST_CALL = 600.0  # a call is logged when it ends, under the time when it began
 
@@ -35,13 +36,19 @@ def stats(
     context: typer.Context,
     tool: Annotated[str | None, typer.Argument()] = None,
     last: Annotated[int | None, typer.Option(help="Only each tool's last N calls.")] = None,
+    caller: str | None = None,
+    tenant: Tenant = None,
+    since: Since = None,
     as_json: AsJson = False,
 ) -> None:
     """Calls, success, latency and cost of each tool."""
     memory = opened(context)
     found = _named(memory, tool) if tool else memory.tools()
-    if last is not None:
-        found = [memory.stats(one.tool, origin=one.origin, last=last) for one in found]
+    if (last, caller, tenant, since) != (None,) * 4:
+        found = [
+            memory.stats(one.tool, origin=one.origin, last=last, since=since, **named(caller, tenant)) for one in found
+        ]
+        found = [one for one in found if tool or one.calls or one.cache_hits]
     found.sort(key=lambda one: (-one.failures, -one.calls))
     if as_json:
         return print_json(found)
@@ -51,7 +58,9 @@ def stats(
         for one in found
     ]  # fmt: skip
     return print_table(
-        ["Tool", ">Calls", ">Failed", ">Success", ">p50", ">p95", ">Tokens", ">Hits"], rows, "No calls yet."
+        ["Tool", ">Calls", ">Failed", ">Success", ">p50", ">p95", ">Tokens", ">Hits"],
+        rows,
+        "No calls match." if caller or tenant or since else "No calls yet.",
     )
 
 
@@ -62,11 +71,11 @@ def log(
     origin: Origin = None,
     thread_id: Annotated[str | None, typer.Option("--thread-id", "--thread")] = None,
     caller: str | None = None,
+    tenant: Tenant = None,
     status: str | None = None,
+    failure_kind: Annotated[str | None, typer.Option(help=f"One of {', '.join(get_args(FailureKind))}.")] = None,
     search: Annotated[str | None, typer.Option(help="Text in the arguments, result, error or request.")] = None,
-    since: Annotated[
-        str | None, typer.Option(help="A date or time, UTC unless it has a zone; or an age, like 7d.")
-    ] = None,
+    since: Since = None,
     until: str | None = None,
     limit: int = 20,
     before: Annotated[str | None, typer.Option(help="A call's id, for the page before it.")] = None,
@@ -80,10 +89,9 @@ def log(
         "origin": origin,
         "thread_id": thread_id,
         "status": status,
+        "failure_kind": failure_kind,
         "search": search,
-    }
-    filters |= {
-        "caller": caller and caller_as_typed(caller),
+        **named(caller, tenant),
         "since": since and time_bound(since, "since"),
         "until": until,
     }
@@ -100,24 +108,33 @@ def log(
 
 
 @app.command()
-def show(context: typer.Context, tool: str, origin: Origin = None, as_json: AsJson = False) -> None:
-    """What the model is told about a tool, and the evidence for each line."""
+def show(
+    context: typer.Context,
+    tool: str,
+    caller: str | None = None,
+    tenant: Tenant = None,
+    origin: Origin = None,
+    as_json: AsJson = False,
+) -> None:
+    """What the model is told about a tool, and the evidence for each line: for a stranger, unless you name someone."""
     memory = opened(context)
     _named(memory, tool)
-    guideline = memory.guideline(tool, origin=origin)
+    guideline = memory.guideline(tool, origin=origin, **named(caller, tenant))
     if as_json:
         return print_json(guideline)
     if guideline is None:
         return say(f"{tool} has no guideline yet. It gets one after ten calls, or from `toolmemory summarize`.")
     say(f"{tool}: version {guideline.version}, by {guideline.author}{', pinned' * guideline.pinned}", "bold")
-    rows = [(line.text, line.evidence, " ".join(line.calls)) for line in guideline.lines]
-    return print_table(["The model is told", "Evidence", "Calls"], rows, "Nothing.")
+    rows = [(line.text, line.evidence, line.id, " ".join(line.calls)) for line in guideline.lines]
+    print_table(["The model is told", "Evidence", "Id", "Calls"], rows, "Nothing.")
+    waiting = len(memory.guidelines.proposals(tool))
+    return say(f"Waiting for `toolmemory review`: {counted(waiting, 'proposal')}.") if waiting else None
 
 
 @app.command()
-def advise(context: typer.Context, as_json: AsJson = False) -> None:
+def advise(context: typer.Context, tenant: Tenant = None, as_json: AsJson = False) -> None:
     """Which tools to cache, and what else to change."""
-    advice = opened(context).advise()
+    advice = opened(context)._insights.within(tenant).advise()
     if as_json:
         return print_json(advice)
     rows = [
@@ -135,9 +152,9 @@ def advise(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def impact(context: typer.Context, as_json: AsJson = False) -> None:
+def impact(context: typer.Context, tenant: Tenant = None, as_json: AsJson = False) -> None:
     """Guided threads against held-out ones."""
-    found = opened(context).impact()
+    found = opened(context)._insights.within(tenant).impact()
     if as_json:
         return print_json(found)
     if not found.held_out_threads:
@@ -147,9 +164,9 @@ def impact(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def alerts(context: typer.Context, as_json: AsJson = False) -> None:
+def alerts(context: typer.Context, tenant: Tenant = None, as_json: AsJson = False) -> None:
     """Tools that have got worse. Exits with 1 if there are any, and prints nothing if not."""
-    found = opened(context).alerts()
+    found = opened(context)._insights.within(tenant).alerts()
     if as_json:
         print_json(found)
     for alert in () if as_json else found:
@@ -162,6 +179,7 @@ def facts(
     context: typer.Context,
     caller: str,
     query: Annotated[str | None, typer.Argument(help="Recall by relevance, instead of listing.")] = None,
+    tenant: Tenant = None,
     project: str | None = None,
     category: list[str] | None = None,
     limit: int = 50,
@@ -169,22 +187,26 @@ def facts(
 ) -> None:
     """One caller's facts: the global ones, and those of --project."""
     stored = opened(context).facts
-    view: dict[str, Any] = {"caller": caller_as_typed(caller), "project": project, "category": category or ()}
+    view: dict[str, Any] = {**named(caller, tenant), "project": project, "category": category or ()}
     found = stored.recall(query, k=limit, **view) if query else stored.browse(limit=limit, **view)
     if as_json:
         return print_json(found)
     rows = [(fact.id, fact.owner, fact.category, fact.project or "", fact.content) for fact in found]
     print_table(["Id", "Owner", "Category", "Project", "Fact"], rows, "No facts.")
-    others = [f"{name} ({count})" for name, count in stored.projects(caller=view["caller"]).items() if name != project]
+    others = [
+        f"{name} ({count})" for name, count in stored.projects(**named(caller, tenant)).items() if name != project
+    ]
     return say(f"Other projects: {', '.join(others)}") if others else None
 
 
 @app.command()
-def export(context: typer.Context, file: Path, caller: str | None = None, as_json: AsJson = False) -> None:
-    """Dump the workspace, or one caller, to JSON Lines. A name that ends in .gz is compressed."""
+def export(
+    context: typer.Context, file: Path, caller: str | None = None, tenant: Tenant = None, as_json: AsJson = False
+) -> None:
+    """Dump the workspace, a tenant or a caller to JSON Lines. A name that ends in .gz is compressed."""
     memory = opened(context)
     with working("Exporting"):
-        count = memory.export(file, caller=caller and caller_as_typed(caller))
+        count = memory.export(file, **named(caller, tenant))
     return print_json({"exported": count}) if as_json else say(f"Wrote {count:,} calls and facts to {file}.")
 
 
@@ -195,13 +217,14 @@ def report(
     thread_id: Annotated[
         str | None, typer.Option("--thread-id", "--thread", help="The thread to show, with its arguments and results.")
     ] = None,
+    tenant: Tenant = None,
 ) -> None:
     """Write a self-contained HTML report."""
     from langchain_toolmemory.cli.report import write_report  # its template engine is slow to import
 
     memory = opened(context)
     with working("Reading the log"):
-        write_report(memory, file, thread_id)
+        write_report(memory, file, thread_id, tenant)
     say(f"Wrote {file.resolve().as_uri()}")
 
 
@@ -219,7 +242,7 @@ def _cells(call: CallRecord) -> list[str]:
         str(ToolKey(call.tool, call.origin)),
         status,
         duration(call.duration),
-        brief(call.caller, 30),
+        brief(f"{call.caller} ({call.tenant})" if call.tenant else call.caller, 40),
         brief(call.args),
         result,
     ]

@@ -18,8 +18,6 @@ from langchain_toolmemory.core.clock import to_datetime
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.guidelines.repository import ToolState
 from langchain_toolmemory.memory import ToolMemory
-from langchain_toolmemory.recording.failure_kinds import category_of
-from langchain_toolmemory.rules.wording import FAILURE_NAMES, instruction
 from langchain_toolmemory.types import CallRecord
 
 TOOLS_LISTED = 200
@@ -36,7 +34,7 @@ class Point(NamedTuple):
     seconds: float | None
 
 
-def write_report(memory: ToolMemory, path: Path, thread_id: str | None) -> None:
+def write_report(memory: ToolMemory, path: Path, thread_id: str | None, tenant: str | None) -> None:
     memory._db.backend.protect(path)
     if path.is_file() and path.stat().st_size and path.suffix not in (".html", ".htm"):
         raise InputError(f"{path} exists and is not a report. Name another file.")
@@ -50,22 +48,23 @@ def write_report(memory: ToolMemory, path: Path, thread_id: str | None) -> None:
     environment.filters.update(
         {name: getattr(display, name) for name in ("percent", "duration", "number", "brief", "impact_rows")}
     )
-    page = environment.get_template("report.html").render(_contents(memory, thread_id))
+    page = environment.get_template("report.html").render(_contents(memory, thread_id, tenant))
     try:
         path.write_text(page, encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _contents(memory: ToolMemory, thread_id: str | None) -> dict[str, Any]:
-    states = memory._insights.states()
+def _contents(memory: ToolMemory, thread_id: str | None, tenant: str | None) -> dict[str, Any]:
+    insights = memory._insights.within(tenant)
+    states = insights.states()
     states.sort(key=lambda state: (-state.totals.failures, -state.totals.seconds, -state.totals.calls))
     tools = [
-        _tool(memory, state, memory._insights.executions(state.key, _CALLS_PLOTTED), rank < TOOLS_DETAILED)
+        _tool(memory, state, insights.executions(state.key, _CALLS_PLOTTED), rank < TOOLS_DETAILED)
         for rank, state in enumerate(states[:TOOLS_LISTED])
     ]
     calls, failures = (sum(getattr(state.totals, name) for state in states) for name in ("calls", "failures"))
-    repeated = sum(kind.count - 1 for state in states for kind in state.evidence.kinds.values())
+    repeated = sum(kind.count - 1 for state in states for kind in state.activity.errors.values())
     return {
         "workspace": memory._db.workspace,
         "made": f"{to_datetime(time.time()):%Y-%m-%d %H:%M} UTC",
@@ -73,20 +72,20 @@ def _contents(memory: ToolMemory, thread_id: str | None) -> dict[str, Any]:
         "calls": calls,
         "failures": failures,
         "repeated": min(repeated / failures, 1) if failures else None,
-        "rules": sum(rule.failures >= 2 for state in states for rule in state.rules),
+        "rules": sum(len({rule.claim for rule in state.rules}) for state in states),
         "hits": sum(state.totals.hits for state in states),
         "saved": sum(state.totals.saved for state in states),
         "tools": tools,
-        "alerts": memory.alerts(),
-        "advice": memory.advise(),
-        "impact": memory.impact(),
-        "timeline": _timeline(memory, thread_id),
+        "alerts": insights.alerts(),
+        "advice": insights.advise(),
+        "impact": insights.impact(),
+        "timeline": _timeline(memory, thread_id, tenant),
         "with_values": thread_id is not None,
     }
 
 
 def _tool(memory: ToolMemory, state: ToolState, calls: Sequence[Call], detailed: bool) -> dict[str, Any]:
-    kinds = sorted(state.evidence.kinds.items(), key=lambda item: -item[1].count)[:5]
+    kinds = sorted(state.activity.errors.items(), key=lambda item: -item[1].count)[:5]
     return {
         "name": str(state.key),
         "stats": state.totals.stats(state.key),
@@ -96,8 +95,8 @@ def _tool(memory: ToolMemory, state: ToolState, calls: Sequence[Call], detailed:
             {
                 "text": text,
                 "count": kind.count,
-                "category": FAILURE_NAMES[kind.category],
-                "fixes": [instruction(rule) for rule in state.rules if text in rule.failure_kinds],
+                "category": kind.category,
+                "fixes": sorted({rule.text for rule in state.rules if text in rule.signatures and not rule.disclosure}),
             }
             for text, kind in kinds
         ],
@@ -117,20 +116,17 @@ def _points(calls: Sequence[Call]) -> list[Point]:
     return points
 
 
-def _timeline(memory: ToolMemory, thread_id: str | None) -> list[tuple[CallRecord, str]]:
+def _timeline(memory: ToolMemory, thread_id: str | None, tenant: str | None) -> list[tuple[CallRecord, str]]:
     if thread_id is not None:
-        calls = memory.calls(thread_id=thread_id, limit=_TIMELINE)
+        calls = memory.calls(thread_id=thread_id, tenant=tenant, limit=_TIMELINE)
         if not calls:
             raise InputError(f"There are no calls in a thread named {thread_id}.")
     else:
-        recent = memory.calls(status="error", limit=500) or memory.calls(limit=500)
+        recent = memory.calls(status="error", tenant=tenant, limit=500) or memory.calls(tenant=tenant, limit=500)
         busiest = Counter((call.caller, call.thread_id) for call in recent if call.thread_id).most_common(1)
         calls = [
             call
             for (caller, thread), _ in busiest
-            for call in memory.calls(caller=caller, thread_id=thread, limit=_TIMELINE)
+            for call in memory.calls(caller=caller, tenant=tenant, thread_id=thread, limit=_TIMELINE)
         ]
-    return [
-        (call, FAILURE_NAMES[category_of(call)] if call.failed else "cache hit" if call.cached else call.status)
-        for call in calls
-    ]
+    return [(call, call.failure_kind or ("cache hit" if call.cached else call.status)) for call in calls]

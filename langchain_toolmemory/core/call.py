@@ -11,7 +11,11 @@ Status = Literal["success", "error", "timeout", "cancelled", "interrupted"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 FAILURES: tuple[Status, ...] = ("error", "timeout")
 
+FailureKind = Literal["arguments", "empty", "outage", "timeout", "rate_limit", "auth", "unknown_tool", "other"]
+TRANSIENT: tuple[FailureKind, ...] = ("outage", "timeout", "rate_limit")
+
 CHARACTERS_PER_TOKEN = 4
+REQUEST, NOWHERE = "<request>", "<nowhere>"
 
 _CONTENTS = ("args", "original_args", "output", "error", "request", "metadata", "summary", "evaluation")
 
@@ -33,7 +37,22 @@ class Retry(Struct, omit_defaults=True):
     changed: list[str] = []
     added: list[str] = []
     renamed: dict[str, str] = {}
+    """The new name of each path that kept its value and its place."""
+    moved: dict[str, str] = {}
+    """The new path of each that kept its value and its name."""
     between: list[str] = []
+    """Other tools that succeeded meanwhile."""
+
+
+class Mention(Struct, array_like=True, gc=False):
+    """What a thread had shown of one argument's value, before the call."""
+
+    source: str = ""
+    """`REQUEST`, `NOWHERE` or the tool that first returned it. Empty if the thread is not wholly known."""
+    used_by: tuple[str, ...] = ()
+    """The tools that had succeeded with it as an argument, latest last."""
+    status: str = ""
+    """As the latest of those reported it."""
 
 
 class Call(Struct, omit_defaults=True, kw_only=True, gc=False):
@@ -76,6 +95,8 @@ class Call(Struct, omit_defaults=True, kw_only=True, gc=False):
     schema: str | None = None
     args_hash: str | None = None
     result_hash: str | None = None
+    failure_kind: FailureKind | None = None
+    mentions: dict[str, Mention] | None = None
 
     @property
     def key(self) -> ToolKey:

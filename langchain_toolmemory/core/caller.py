@@ -2,15 +2,18 @@
 
 A caller is one string. A user's is their plain name; every other kind starts with a tag in angle
 brackets, and a name that starts with `<` is escaped, so no name can pose as another kind of caller.
+A tenant goes in front, ended by a tab, which no stored name can hold. With nothing after it, it stands for the tenant.
 """
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 from msgspec import Struct
 
@@ -18,20 +21,29 @@ from langchain_toolmemory.core.keys import UnkeyableError, digest
 from langchain_toolmemory.errors import InputError
 
 MAX_NAME = 200
-_TAGS = ("<thread>", "<run>", "<pair>", "<user>", "<odd>")
+TENANT = "<tenant>"
+_is_alone = re.compile(r'(<pair>".*" )?<alone>[^"]*').fullmatch
+_TAGS = ("<alone>", "<thread>", "<run>", "<pair>", "<user>", "<odd>")
 
 CallerOption = Callable[[Any], object] | str | None
 CallerName = str | int | tuple[str, str]
 
 
 class Caller(str):
-    """A caller as stored. Passing `record.caller` back to any method names the same caller."""
+    """A caller as stored. Passing `record.caller` and `record.tenant` back to any method names the same caller."""
 
     __slots__ = ()
 
     @property
     def named(self) -> bool:
-        return not self.startswith(("<thread>", "<run>"))
+        return not (self.rpartition("\t")[2].startswith(("<thread>", "<run>")) or is_alone(self))
+
+
+class Naming(NamedTuple):
+    """How the host names a run's caller and tenant: by a function of its config, or by a constant."""
+
+    caller: CallerOption
+    tenant: CallerOption
 
 
 class Identity(Struct, frozen=True, gc=False):
@@ -69,7 +81,52 @@ def caller_named(name: object) -> Caller:
 
 
 def pair_prefix(user: str) -> str:
-    return f"<pair>{json.dumps(user, ensure_ascii=False)} "
+    tenant, tab, name = user.rpartition("\t")
+    return f"{tenant}{tab}<pair>{json.dumps(name, ensure_ascii=False)} "
+
+
+def tenant_named(name: object) -> Caller:
+    if not is_given(name):
+        raise InputError("The tenant is empty. Pass the id of the organisation that this concerns.")
+    return caller_named(name)
+
+
+def caller_in(tenant: object, name: object) -> Caller:
+    """The stored form of a caller in a tenant, of one with none, or with no name of the tenant itself."""
+    if tenant is None:
+        return caller_named(name)
+    return Caller(f"{TENANT}{tenant_named(tenant)}\t{'' if name is None else caller_named(name)}")
+
+
+def tenant_of(caller: str | None) -> Caller | None:
+    return Caller(caller[len(TENANT) : caller.index("\t")]) if caller and "\t" in caller else None
+
+
+def name_in(caller: str | None) -> Caller | None:
+    return Caller(caller.rpartition("\t")[2]) if caller else None
+
+
+def whole_tenant(caller: str) -> str:
+    """What this caller's colleagues share. A caller with no tenant is a tenant of their own."""
+    return caller[: caller.index("\t") + 1] if "\t" in caller else caller
+
+
+def is_alone(caller: str) -> bool:
+    return "<alone>" in caller and bool(_is_alone(caller))
+
+
+def in_tenant(identity: Identity, tenant: object) -> Identity:
+    if tenant is None:
+        return identity
+    return Identity(
+        caller_in(tenant, identity.caller or Caller(f"<run>{uuid4().hex}")), identity.thread_id, identity.run
+    )
+
+
+def alone(identity: Identity, run: str) -> Identity:
+    """For a run whose tenant is unknown. Its user may be anybody's namesake, so it is a caller of its own."""
+    user = pair_prefix(identity.caller) if identity.caller and identity.caller.named else ""
+    return Identity(Caller(f"{user}<alone>{run}"), identity.thread_id, identity.run)
 
 
 def caller_as_typed(text: str) -> Caller:

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
+from langchain_toolmemory.core.call import FailureKind
 from langchain_toolmemory.core.caller import Identity
 
 
@@ -13,8 +14,9 @@ class Step(Struct, gc=False):
 
     tool: str
     args: Any
-    result: str
-    failed: bool
+    result: str | None
+    """None if it was too large to keep."""
+    failure: FailureKind | None = None
 
 
 class Message(NamedTuple):
@@ -33,5 +35,5 @@ class CallContext(Struct, gc=False):
     metadata: Mapping[str, Any] | None = None
     secrets: Sequence[str] = ()
     """From the run's settings, for a tool may echo them."""
-    steps: Sequence[Step] | None = None
-    """Given where the adapter can read the thread, which then holds whichever worker served it."""
+    steps: Sequence[Step | str | None] | None = None
+    """The thread so far, where the adapter can read it: calls, what people said, and None for a part that is lost."""

@@ -18,6 +18,17 @@ MAX_PATHS = 200
 MAX_PATH_DEPTH = 6
 MAX_ITEMS_READ = 10
 
+_LARGEST_KEPT = 30_000
+_BOUNDS = (
+    "maximum",
+    "minimum",
+    "exclusiveMaximum",
+    "exclusiveMinimum",
+    "maxItems",
+    "minItems",
+    "maxLength",
+    "minLength",
+)
 _COMBINERS = ("anyOf", "oneOf", "allOf")
 _DOCUMENTATION = frozenset({"description", "title", "examples"})
 
@@ -26,6 +37,8 @@ class Parameter(Struct, omit_defaults=True):
     required: bool = False
     types: list[str] = []
     choices: list[str] = []
+    bounds: dict[str, float] = {}
+    """By JSON Schema's keyword, such as `maximum`."""
     free_form: bool = False
     """An object with no declared fields: its keys are the caller's values."""
 
@@ -38,6 +51,8 @@ class ToolSchema(Struct, omit_defaults=True):
     read_only: bool | None = None
     secrets: list[str] = []
     """The names of its parameters that are passwords by type, as a `SecretStr` is."""
+    json: str = ""
+    """The schema without its documentation, unless it is very large."""
 
 
 class ToolSpec:
@@ -76,11 +91,19 @@ def define(description: str, schema: Mapping[str, Any], read_only: bool | None =
             required=required,
             types=sorted({str(kind) for variant in variants for kind in _listed(variant.get("type"))}),
             choices=[str(choice) for variant in variants for choice in variant.get("enum", ())],
+            bounds={name: one[name] for one in variants for name in _BOUNDS if type(one.get(name)) in (int, float)},
             free_form=not any("properties" in variant for variant in variants),
         )
         secrets += [leaf_name(path) for variant in variants if variant.get("format") == "password"]
     structure = msgspec.json.encode(_undocumented(schema), order="sorted", enc_hook=str)
-    return ToolSchema(xxhash.xxh3_64_hexdigest(structure), description, parameters, read_only, secrets)
+    return ToolSchema(
+        xxhash.xxh3_64_hexdigest(structure),
+        description,
+        parameters,
+        read_only,
+        secrets,
+        structure.decode() if len(structure) <= _LARGEST_KEPT else "",
+    )
 
 
 def schema_nodes(schema: Mapping[str, Any]) -> list[tuple[str, dict[str, Any], bool]]:

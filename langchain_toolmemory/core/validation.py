@@ -1,6 +1,6 @@
 """Checks what a user passes in, with errors that name the cause."""
 
-from typing import Any
+from typing import Any, get_args
 
 from langchain_toolmemory.errors import InputError
 
@@ -28,3 +28,10 @@ def names_in(tools: Any) -> tuple[str, ...]:
     """One name or several, or the tools themselves. A bare string is a name, not a list of letters."""
     listed = [tools] if isinstance(tools, str) or hasattr(tools, "name") else tools
     return tuple(dict.fromkeys(map(name_of, listed)))
+
+
+def checked_choice(value: str, name: str, choices: Any) -> str:
+    """`choices` is a `Literal`."""
+    if value not in get_args(choices):
+        raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}.")
+    return value

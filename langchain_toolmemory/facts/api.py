@@ -11,7 +11,7 @@ from sqlalchemy import or_, select
 
 from langchain_toolmemory.core.asyncs import async_version
 from langchain_toolmemory.core.call import CHARACTERS_PER_TOKEN
-from langchain_toolmemory.core.caller import CallerName, caller_named
+from langchain_toolmemory.core.caller import Caller, CallerName, caller_in, is_alone, tenant_of
 from langchain_toolmemory.core.messages import transcript
 from langchain_toolmemory.core.validation import checked_count, checked_fraction
 from langchain_toolmemory.errors import InputError, logger
@@ -47,9 +47,11 @@ Reranker = Callable[[str, list[str]], Sequence[float]]
 class Facts:
     """`memory.facts`: what is remembered about each user.
 
-    Every method takes `caller`, the id of the user concerned, and reaches no other caller's facts. A fact with no
-    `project` holds in all of them. `owner` is `"user"`, or the name of an agent for its own notes. Each method has an
-    async form, such as `aremember`, and raises `InputError` for bad input or `StoreUnavailableError` in an outage.
+    Every method takes `caller`, the id of the user concerned, with their `tenant` if they have one, and reaches no other
+    caller's facts. With a tenant alone it reaches the tenant's own facts, which all its callers read and none can
+    change. A fact with no `project` holds in all of them. `owner` is `"user"`, or the name of an agent for its own
+    notes. Each method has an async form, such as `aremember`, and raises `InputError` for bad input or
+    `StoreUnavailableError` in an outage.
     """
 
     def __init__(
@@ -63,8 +65,10 @@ class Facts:
         embedder: Embedder | None,
         reranker: Reranker | None,
         model: BudgetedModel | None,
+        tenant: CallerName | None,
         around_forgetting: tuple[Callable[[], None], Callable[[], None]],
     ) -> None:
+        self._tenant = tenant
         self._db, self._rows, self._index, self._writer, self._policy = db, rows, index, writer, policy
         self._embedder, self._reranker, self._model = embedder, reranker, model
         self._before_forgetting, self._after_forgetting = around_forgetting
@@ -73,7 +77,8 @@ class Facts:
         self,
         content: str,
         *,
-        caller: CallerName,
+        caller: CallerName | None = None,
+        tenant: CallerName | None = None,
         project: str | None = None,
         key: str | None = None,
         owner: str = USER,
@@ -108,13 +113,14 @@ class Facts:
             **_checked(**{name: value or None for name, value in labels.items()}),
         )
         same = partial(_extraction().same_statement, self._model) if self._model else None
-        return self._writer.remember(caller_named(caller), fact, request, same)
+        return self._writer.remember(self._whose(caller, tenant), fact, request, same)
 
     def recall(
         self,
         query: str,
         *,
-        caller: CallerName,
+        caller: CallerName | None = None,
+        tenant: CallerName | None = None,
         project: str | None = None,
         k: int = 5,
         owner: Names = USER,
@@ -133,7 +139,7 @@ class Facts:
         Returns:
             The most relevant first. Nothing, if nothing is related.
         """
-        namespaces, k = self._rows.namespaces(caller_named(caller)), checked_count(k, "k")
+        namespaces, k = self._rows.readable(self._whose(caller, tenant)), checked_count(k, "k")
         wanted, query = (Filter(_names(owner), project or None, _names(category), _names(tags)), storable(query))
         if not query.strip() or not k:
             return []
@@ -155,39 +161,52 @@ class Facts:
     def browse(
         self,
         *,
-        caller: CallerName,
+        caller: CallerName | None = None,
+        tenant: CallerName | None = None,
         project: str | None = None,
         owner: Names | None = None,
         category: Names = (),
         limit: int = 50,
     ) -> list[Fact]:
         """Facts in some or all categories, of some or all owners, newest update first."""
-        where = self._in_view(caller, project, owner) + ([facts.c.category.in_(_names(category))] if category else [])
+        where = self._in_view(self._whose(caller, tenant), project, owner) + (
+            [facts.c.category.in_(_names(category))] if category else []
+        )
         query = select(facts).where(*where).order_by(facts.c.updated_at.desc()).limit(checked_count(limit, "limit"))
         with self._db.read() as connection:
             return [stored.fact for stored in stored_in(connection.execute(query))]
 
     def categories(
-        self, *, caller: CallerName, project: str | None = None, owner: Names | None = None
+        self,
+        *,
+        caller: CallerName | None = None,
+        tenant: CallerName | None = None,
+        project: str | None = None,
+        owner: Names | None = None,
     ) -> dict[str, int]:
         """Returns the number of facts in each category."""
         with self._db.read() as connection:
-            return self._rows.counts(connection, facts.c.category, self._in_view(caller, project, owner))
+            return self._rows.counts(
+                connection, facts.c.category, self._in_view(self._whose(caller, tenant), project, owner)
+            )
 
-    def projects(self, *, caller: CallerName) -> dict[str, int]:
+    def projects(self, *, caller: CallerName | None = None, tenant: CallerName | None = None) -> dict[str, int]:
         """Returns the number of facts in each project."""
         with self._db.read() as connection:
-            return self._rows.counts(connection, facts.c.project, self._rows.live(caller_named(caller)))
+            return self._rows.counts(connection, facts.c.project, self._rows.live(self._whose(caller, tenant)))
 
-    def history(self, fact_id: str, *, caller: CallerName) -> list[Fact]:
+    def history(
+        self, fact_id: str, *, caller: CallerName | None = None, tenant: CallerName | None = None
+    ) -> list[Fact]:
         """The fact and the others that have held its key, oldest first."""
-        return self._writer.history(caller_named(caller), fact_id)
+        return self._writer.history(self._whose(caller, tenant), fact_id)
 
     def update(
         self,
         fact_id: str,
         *,
-        caller: CallerName,
+        caller: CallerName | None = None,
+        tenant: CallerName | None = None,
         content: str | None = None,
         category: str | None = None,
         tags: Iterable[str] | None = None,
@@ -199,20 +218,26 @@ class Facts:
         """Changes the given fields. Another caller's id gets the same answer as one that does not exist."""
         changes = _checked(content=content, category=category, tags=tags, importance=importance, ttl_days=ttl_days)
         return self._writer.update(
-            caller_named(caller), fact_id, None if owner is None else _names(owner), changes, request
+            self._whose(caller, tenant), fact_id, None if owner is None else _names(owner), changes, request
         )
 
-    def forget(self, fact_id: str, *, caller: CallerName) -> bool:
+    def forget(self, fact_id: str, *, caller: CallerName | None = None, tenant: CallerName | None = None) -> bool:
         """Deletes the fact, its history, its vector and its copies in the log. Returns whether it existed."""
-        return self.forget_many([fact_id], caller=caller)[0].action == "deleted"
+        return self.forget_many([fact_id], caller=caller, tenant=tenant)[0].action == "deleted"
 
     def forget_many(
-        self, ids: Names, *, caller: CallerName, owner: Names | None = None, request: str | None = None
+        self,
+        ids: Names,
+        *,
+        caller: CallerName | None = None,
+        tenant: CallerName | None = None,
+        owner: Names | None = None,
+        request: str | None = None,
     ) -> list[EditResult]:
         """Like `forget`, with a result for each id. `request`, the message that asked for it, leaves the log too."""
         self._before_forgetting()
         results = self._writer.forget(
-            caller_named(caller), _names(ids), None if owner is None else _names(owner), request
+            self._whose(caller, tenant), _names(ids), None if owner is None else _names(owner), request
         )
         self._after_forgetting()
         return results
@@ -221,7 +246,8 @@ class Facts:
         self,
         conversation: str | Sequence[Any],
         *,
-        caller: CallerName,
+        caller: CallerName | None = None,
+        tenant: CallerName | None = None,
         project: str | None = None,
         request: str | None = None,
     ) -> list[RememberResult]:
@@ -240,7 +266,7 @@ class Facts:
         return [
             self.remember(
                 item.content[:MAX_CONTENT],
-                caller=caller,
+                caller=self._whose(caller, tenant),
                 project=project,
                 key=(item.key or "").strip()[:MAX_LABEL],
                 category=item.category.strip()[:MAX_LABEL] or GENERAL,
@@ -253,7 +279,13 @@ class Facts:
         ]
 
     def search(
-        self, question: str, *, caller: CallerName, project: str | None = None, owner: Names = USER
+        self,
+        question: str,
+        *,
+        caller: CallerName | None = None,
+        tenant: CallerName | None = None,
+        project: str | None = None,
+        owner: Names = USER,
     ) -> SearchResult:
         """Has the model explore the facts, read-only and for a few steps, and return a short summary.
 
@@ -261,7 +293,7 @@ class Facts:
             InputError: The memory has no `model`.
             ModelError: The model failed, or today's budget is spent.
         """
-        view: dict[str, Any] = {"caller": caller, "project": project, "owner": owner}
+        view: dict[str, Any] = {"caller": self._whose(caller, tenant), "project": project, "owner": owner}
         summary, ids = _extraction().explore(
             self._needs_model("search"),
             masked(question := storable(question), self._policy.scanner.find(question)),
@@ -283,10 +315,15 @@ class Facts:
     aingest_conversation = async_version(ingest_conversation)
     asearch = async_version(search)
 
-    def _in_view(self, caller: CallerName, project: str | None, owner: Names | None) -> list[Any]:
+    def _whose(self, caller: CallerName | None, tenant: CallerName | None) -> Caller:
+        if isinstance(caller, Caller) and (tenant_of(caller) or is_alone(caller)):
+            return caller
+        return caller_in(self._tenant if tenant is None and caller is not None else tenant, caller)
+
+    def _in_view(self, caller: str, project: str | None, owner: Names | None) -> list[Any]:
         owned = [] if owner is None else [facts.c.owner.in_(_names(owner))]
         return [
-            *self._rows.live(caller_named(caller)),
+            *self._rows.live(caller),
             or_(facts.c.project.is_(None), facts.c.project == project),
             *owned,
         ]

@@ -1,4 +1,4 @@
-"""Facts in the database. A namespace is one caller's facts, or the agents' notes that all callers share."""
+"""Facts in the database. A namespace is one caller's facts, one tenant's, or the agents' notes that all callers share."""
 
 import time
 from collections.abc import Collection, Iterable
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, bindparam, func, or_, select
 
-from langchain_toolmemory.core.caller import Identity
+from langchain_toolmemory.core.caller import Identity, whole_tenant
 from langchain_toolmemory.facts.fact import USER, statement
 from langchain_toolmemory.store.counters import advance
 from langchain_toolmemory.store.database import Database
@@ -48,7 +48,11 @@ class FactRepository(Erasable):
     def namespace_for(self, caller: str, owner: str) -> str:
         return SHARED if self._shares_everything and owner != USER else str(caller)
 
+    def readable(self, caller: str) -> list[str]:
+        return list(dict.fromkeys([*self.namespaces(caller), whole_tenant(str(caller))]))
+
     def namespaces(self, caller: str) -> list[str]:
+        """Those that the caller may change. A tenant's is not among its callers'."""
         return [str(caller), SHARED] if self._shares_everything else [str(caller)]
 
     def lock(self, connection: Connection, namespace: str) -> int:
@@ -93,7 +97,7 @@ class FactRepository(Erasable):
         unexpired = or_(facts.c.expires_at.is_(None), facts.c.expires_at > time.time())
         return [
             self._db.in_workspace(facts),
-            facts.c.namespace.in_(self.namespaces(caller)),
+            facts.c.namespace.in_(self.readable(caller)),
             facts.c.current,
             unexpired,
         ]

@@ -15,6 +15,7 @@ from langchain_toolmemory.facts.repository import SHARED, Stored
 from langchain_toolmemory.recording.call_log import CallLog
 from langchain_toolmemory.store.counters import SCRUBS, advance
 from langchain_toolmemory.store.database import Database
+from langchain_toolmemory.store.erasable import belongs_to
 from langchain_toolmemory.store.schema import calls, thread_notes, vectors
 from langchain_toolmemory.types import Fact
 
@@ -26,9 +27,11 @@ def request_hash(fact_id: str, logged_request: str) -> str:
 
 
 class FactScrubber:
-    """`elsewhere` is told the caller, and the tools whose errors quoted the fact, in the same transaction."""
+    """`elsewhere` is told the callers, and the tools whose errors quoted the fact, in the same transaction."""
 
-    def __init__(self, db: Database, log: CallLog, elsewhere: Callable[[Connection, str, set[ToolKey]], None]) -> None:
+    def __init__(
+        self, db: Database, log: CallLog, elsewhere: Callable[[Connection, set[str], set[ToolKey]], None]
+    ) -> None:
         self._db, self._log, self._elsewhere = db, log, elsewhere
 
     def remove(self, connection: Connection, caller: str, gone: Sequence[Stored], request: str | None) -> set[str]:
@@ -36,17 +39,25 @@ class FactScrubber:
         db, facts = self._db, [stored.fact for stored in gone]
         quotes, callers = _quoting(facts), {caller, *(stored.caller for stored in gone)}
         removed, quoted_by = {request} if request else set(), set[ToolKey]()
-        for page in self._log.pages(self._log.matching(calls.c.caller.in_(callers)), connection):
+        tenants, own = caller.endswith("\t"), {caller}  # a tenant's fact may be in any colleague's calls
+        for page in self._log.pages(
+            self._log.matching(belongs_to(calls, caller) if tenants else calls.c.caller.in_(callers)), connection
+        ):
             requests = {call.request for call in page if call.request}
             removed |= {text for text in requests if quotes.search(text) or _led_to(text, facts)}
             changed = [(call, clean) for call in page if (clean := _without(call, quotes, removed)) != call]
             self._log.rewrite(connection, [clean for _, clean in changed])
-            quoted_by |= {call.key for call, clean in changed if clean.error != call.error}
+            quoted_by |= {
+                call.key
+                for call, clean in changed
+                if call.failed and (clean.error, clean.args) != (call.error, call.args)
+            }
+            own.update(call.caller for call, _ in changed if call.caller)
         texts = [db.hash(text) for text in (*removed, *(fact.content for fact in facts))]
-        db.delete(connection, vectors, vectors.c.caller.in_(callers), vectors.c.text_hash.in_(texts))
+        db.delete(connection, vectors, vectors.c.caller.in_(callers | own), vectors.c.text_hash.in_(texts))
         everyone = any(stored.namespace == SHARED for stored in gone)
-        db.delete(connection, thread_notes, *([] if everyone else [thread_notes.c.caller == caller]))
-        self._elsewhere(connection, caller, quoted_by)
+        db.delete(connection, thread_notes, *([] if everyone else [belongs_to(thread_notes, caller)]))
+        self._elsewhere(connection, own, quoted_by)
         advance(db, connection, SCRUBS)
         return removed
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from langchain_toolmemory.core.digests import text_digest
 from langchain_toolmemory.core.tool_spec import ToolSpec, schema_nodes, with_description
-from langchain_toolmemory.guidelines.render import GuidelineVersion, Line
+from langchain_toolmemory.guidelines.edition import Told, ToldLine
 
 MAX_DESCRIPTION = 1024
 
@@ -19,13 +19,19 @@ class Description(NamedTuple):
     """Of what was added; empty if nothing was."""
 
 
-def described(tool: ToolSpec, guideline: GuidelineVersion, limit: int) -> Description:
-    reshaped = tool.definition and guideline.schema not in (None, tool.definition.schema)
-    lines = [line for line in guideline.lines if not (reshaped and line.kind in ("rule", "summary"))]
-    addition = " ".join(_fitting(lines, limit - len(tool.description) - 2))
-    schema, paths = tool.schema, {path for path, _, _ in schema_nodes(tool.schema)}
+def described(tool: ToolSpec, told: Told, limit: int) -> Description:
+    reshaped = tool.definition and told.schema not in (None, tool.definition.schema)
+    lines = [line for line in told.lines if not (reshaped and line.kind in ("rule", "summary"))]
+    # The limit is some providers'. One that takes a description already past it has no such limit.
+    room = limit if len(tool.description) > limit else limit - len(tool.description) - 2
+    fitted = dict(_fitting(lines, room))
+    addition, schema = " ".join(fitted.values()), tool.schema
+    paths = [path for path, _, _ in schema_nodes(schema)]
     for line in lines:
-        if (path := line.parameter.removesuffix("[]")) in paths:
+        path = line.parameter.removesuffix("[]")
+        if path not in paths and line not in fitted and line.kind in ("note", "rule"):
+            path = next(iter(paths), "")
+        if path in paths:
             schema = with_description(schema, path, partial(_extended, addition=line.text, limit=limit))
     digest = text_digest(repr((tool.key.name, limit, [line.text for line in lines]))).hex() if lines else ""
     return Description(f"{tool.description}\n\n{addition}" if addition else tool.description, schema, digest)
@@ -33,12 +39,12 @@ def described(tool: ToolSpec, guideline: GuidelineVersion, limit: int) -> Descri
 
 def _extended(description: str, addition: str, limit: int) -> str:
     text = f"{description} {addition}".lstrip()
-    return text if len(text) <= limit else description
+    return text if len(text) <= limit or len(description) > limit > 0 else description
 
 
-def _fitting(lines: Iterable[Line], room: int) -> Iterator[str]:
+def _fitting(lines: Iterable[ToldLine], room: int) -> Iterator[tuple[ToldLine, str]]:
     for line in lines:
         shorter = [f"{line.text.partition('; ')[0]}."] if line.kind == "figures" else []
         if text := next((text for text in (line.text, *shorter) if len(text) <= room), None):
             room -= len(text) + 1
-            yield text
+            yield line, text

@@ -7,10 +7,10 @@ from sqlalchemy import Connection
 
 from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.core.clock import DAY
-from langchain_toolmemory.guidelines.render import ENOUGH_CALLS
+from langchain_toolmemory.guidelines.activity import Activity
+from langchain_toolmemory.guidelines.figures import ENOUGH_CALLS
 from langchain_toolmemory.guidelines.repository import ToolRepository
 from langchain_toolmemory.recording.outages import SUCCESS
-from langchain_toolmemory.rules.evidence import Evidence
 
 RECENT = 30
 
@@ -24,10 +24,10 @@ class Backlog(NamedTuple):
     """In its success rate. None before the first summary."""
 
     @staticmethod
-    def of(evidence: Evidence) -> "Backlog":
-        calls, before = evidence.calls - evidence.summarized_calls, evidence.summarized_rate
-        drop = None if before is None else before - _rate(evidence.outcomes[-min(calls, RECENT) :])
-        return Backlog(calls, evidence.summarized_at, drop)
+    def of(activity: Activity) -> "Backlog":
+        calls, before = activity.calls - activity.summarized_calls, activity.summarized_rate
+        drop = None if before is None else before - _rate(activity.outcomes[-min(calls, RECENT) :])
+        return Backlog(calls, activity.summarized_at, drop)
 
 
 class Due(NamedTuple):
@@ -54,15 +54,15 @@ class Backlogs:
         changed = [key for key, revision in revisions.items() if key not in known or known[key][0] != revision]
         read = self._repository.load(connection, changed) if changed else {}
         self._known = known = {
-            key: (revision, Backlog.of(read[key].evidence)) if key in read else known[key]
+            key: (revision, Backlog.of(read[key].activity)) if key in read else known[key]
             for key, revision in revisions.items()
         }
         return {key: backlog for key, (_, backlog) in known.items()}
 
 
-def mark_summarized(evidence: Evidence) -> None:
-    evidence.summarized_calls, evidence.summarized_at = evidence.calls, time.time()
-    evidence.summarized_rate = _rate(evidence.outcomes[-RECENT:])
+def mark_summarized(activity: Activity) -> None:
+    activity.summarized_calls, activity.summarized_at = activity.calls, time.time()
+    activity.summarized_rate = _rate(activity.outcomes[-RECENT:])
 
 
 def _rate(outcomes: str) -> float:

@@ -15,10 +15,9 @@ from langchain_toolmemory.errors import UnusableAnswerError
 from langchain_toolmemory.guidelines.learner import Learner
 from langchain_toolmemory.llm import BudgetedModel
 from langchain_toolmemory.recording.call_log import CallLog
-from langchain_toolmemory.recording.failure_kinds import kind_of
 from langchain_toolmemory.redaction.masker import masked_text
 from langchain_toolmemory.redaction.scanner import Scanner
-from langchain_toolmemory.rules.evidence import values_of
+from langchain_toolmemory.rules.error_parsing import call_signature
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import calls
 
@@ -93,7 +92,7 @@ class Judge:
 
 def _likeness(call: Call) -> object:
     if call.failed:
-        return call.key, kind_of(call.error or "", [value.value for value in values_of(call.args, None)])
+        return call.key, call_signature(call)
     return call.key, call.args_hash or call.id, call.result_hash or call.id, call.request
 
 

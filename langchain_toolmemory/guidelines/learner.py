@@ -1,58 +1,49 @@
-"""Folds calls into each tool's state, and publishes a guideline when what it would say has changed.
+"""Folds calls into each tool's state and evidence, and reads its rules off them.
 
 This runs in the transaction that logs the calls. There is no cursor to fall behind, so each call is counted
 exactly once, in whatever order workers commit.
 """
 
+import math
 import time
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache, partial
 
 from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
 from langchain_toolmemory.core.call import Call, ToolKey, map_contents
-from langchain_toolmemory.core.caller import safe_name
-from langchain_toolmemory.core.clock import to_datetime
-from langchain_toolmemory.core.tool_names import ToolNames
-from langchain_toolmemory.core.tool_spec import ToolSchema
+from langchain_toolmemory.core.caller import is_alone, safe_name, tenant_of
 from langchain_toolmemory.errors import InputError
-from langchain_toolmemory.guidelines.render import (
-    ENOUGH_CALLS,
-    Figures,
-    GuidelineVersion,
-    Line,
-    figure_lines,
-    figures_of,
-    quote_lines,
-    recent_outcomes,
-    rule_lines,
-)
+from langchain_toolmemory.guidelines.activity import Activity
+from langchain_toolmemory.guidelines.audience import witness_of
+from langchain_toolmemory.guidelines.evidence_repository import EvidenceRepository
+from langchain_toolmemory.guidelines.lines import Decision
+from langchain_toolmemory.guidelines.publisher import Publisher
 from langchain_toolmemory.guidelines.repository import ToolRepository, ToolState
+from langchain_toolmemory.guidelines.striker import Striker
 from langchain_toolmemory.recording.call_log import CallLog, LogEntry
-from langchain_toolmemory.recording.failure_kinds import category_of
-from langchain_toolmemory.recording.outages import CODES, FORGOTTEN_AFTER, SUCCESS
+from langchain_toolmemory.recording.side_effects import effect_of
 from langchain_toolmemory.recording.totals import Totals
 from langchain_toolmemory.redaction.masker import without_echoes
-from langchain_toolmemory.rules.attribution import note_failure, note_retry, suspects_without
-from langchain_toolmemory.rules.base import Audience, Rule
-from langchain_toolmemory.rules.evidence import Evidence, Worked, note_call, note_success, values_of
+from langchain_toolmemory.rules.base import CallView, Claim, ToolFacts
+from langchain_toolmemory.rules.evidence import Evidence
 from langchain_toolmemory.rules.inference import infer_rules
+from langchain_toolmemory.rules.kinds import KINDS
+from langchain_toolmemory.rules.traits import Worked
+from langchain_toolmemory.rules.view import broken, view_of_call
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.erasable import Erasable, Erasure
-from langchain_toolmemory.store.schema import calls, tools
+from langchain_toolmemory.store.schema import calls, evidence, tools
 
-LEARNED = "learned"
-
-_CALLS_TO_REBUILD = 1000
-_OWN_WORDS = ("note", "figures", "failures")
+_CALLS_TO_RELEARN = 5000
+_SETTLED_AFTER = 64
 
 
 class Learner(Erasable):
-    def __init__(self, db: Database, log: CallLog, *, shares_everything: bool, quote_errors: ToolNames) -> None:
-        self._db, self._log = db, log
-        self.repository = ToolRepository(db)
-        self.shares_everything, self._quote_errors = shares_everything, quote_errors
+    def __init__(self, db: Database, log: CallLog, publisher: Publisher) -> None:
+        self._db, self._log, self.publisher = db, log, publisher
+        self.repository, self.evidence = ToolRepository(db), EvidenceRepository(db)
 
     def learn(self, connection: Connection, entries: Sequence[LogEntry], *, publish: bool = True) -> bool:
         """Returns whether there is a new edition."""
@@ -64,16 +55,40 @@ class Learner(Erasable):
         with self.repository.editing(connection, keys) as states:
             for key, own in by_tool.items():
                 state = states[ToolKey(*key)]
+                state.totals.add(entry.call for entry in own)
                 if state.damaged:
-                    self._rebuild(connection, state, own[-1].definition)
+                    state.activity.definition = own[-1].definition or state.activity.definition
+                    self._rebuild(connection, state)
                 else:
-                    state.totals.add(entry.call for entry in own)
-                    if self._fold(state, own):
-                        self._reconsider(state)
+                    self._learn(connection, state, own)
                 if publish:
-                    self.publish_if_changed(state)
+                    self.publisher.update(state)
             self._mask(connection, states, echoing)
-        return any(state.published or state.rules_changed for state in states.values())
+        return any(state.published for state in states.values())
+
+    def current(self, tool: str, origin: str | None) -> ToolState:
+        with self._db.read() as connection:
+            key = self.repository.resolve(connection, tool, origin)
+            state = self.repository.load(connection, [key])[key]
+        return self.review(key) if state.damaged else state
+
+    def relearn_outdated(self, seconds: float = math.inf) -> None:
+        """After an upgrade. The background takes over the tools that there is no time for."""
+        deadline = time.monotonic() + seconds
+        with self._db.read() as connection:
+            keys = self.repository.due_for_review(connection, 1)
+        for key in keys:
+            if time.monotonic() < deadline:
+                self.review(key)
+
+    def review(self, key: ToolKey) -> ToolState:
+        """Brings a guideline up to date with no new call: after an outage has faded, or an upgrade."""
+        with self._db.write() as connection, self.repository.editing(connection, [key]) as states:
+            if states[key].damaged:
+                self._rebuild(connection, states[key])
+            states[key].review_at = None
+            self.publisher.update(states[key])
+        return states[key]
 
     def feedback(self, call_id: str, score: float) -> None:
         with self._db.write() as connection:
@@ -94,157 +109,193 @@ class Learner(Erasable):
                     self._log.rewrite(connection, [call])
                     states[call.key].totals.add([old], -1).add([call])
             for state in states.values():
-                self.publish_if_changed(state)
+                self.publisher.update(state)
 
     def erase(self, connection: Connection, erasure: Erasure) -> dict[str, int]:
         db, theirs = self._db, erasure.rows(calls)
         used = select(calls.c.tool, calls.c.origin).where(db.in_workspace(calls), theirs)
         keys = {ToolKey(*row) for row in connection.execute(used.distinct())}
-        # Nothing says whose the pruned calls were, so any tool that has some may have learned from this caller.
-        keys |= {state.key for state in self.repository.every(connection) if state.pruned.calls}
+        # Nothing says whose the pruned calls were, beyond their tenant.
+        possible = self.evidence.tools_of(connection, erasure.tenant) if erasure.tenant else None
+        for state in self.repository.every(connection):
+            named = erasure.whole_tenant and any(
+                one.line and erasure.tenant in one.line.approved_for for one in state.decisions.values()
+            )
+            if named or (state.pruned.calls and (possible is None or state.key in possible)):
+                keys.add(state.key)
         with self.repository.editing(connection, keys) as states:
-            invented = {key for key, state in states.items() if state.evidence.invented}
+            invented = {key for key, state in states.items() if state.activity.invented}
             for page in self._log.pages(self._log.matching(theirs), connection):
                 for call in page:
                     states[call.key].totals.add([call], -1)
-            deleted = db.delete(connection, calls, theirs)
-            lines = sum(self.unlearn(connection, state, erasure.callers) for state in states.values())
+            deleted, tenant = db.delete(connection, calls, theirs), erasure.tenant if erasure.whole_tenant else None
+            lines = sum(self.unlearn(connection, state, erasure.callers, tenant) for state in states.values())
             self.repository.note_rewritten(connection)
         for key in invented:  # a model may have made the name from this caller's words
-            if not states[key].evidence.calls:
-                db.delete(connection, tools, tool=key.name, origin=key.origin)
+            if not states[key].activity.calls:
+                for table in (tools, evidence):
+                    db.delete(connection, table, tool=key.name, origin=key.origin)
         return {"calls": deleted, "guideline_lines": lines}
 
-    def unlearn(self, connection: Connection, state: ToolState, callers: Iterable[str]) -> int:
-        """Learns again without these callers, and strikes the lines that lose their support from every version.
-        Returns how many."""
-        old, recent = state.evidence, self._log.executions(connection, state.key, _CALLS_TO_REBUILD)
-        # The failures behind a rule are often long gone from the recent log, because the rule has worked.
-        state.evidence = new = Evidence(
-            old.definition, suspects=suspects_without(old, set(map(self.caller_hash, callers)))
+    def unlearn(
+        self, connection: Connection, state: ToolState, callers: Collection[str], tenant: str | None = None
+    ) -> int:
+        """Learns again without these callers or this tenant, and strikes what loses its support from every version.
+
+        Returns how many lines that was.
+        """
+        gone, tenants = (
+            {witness_of(caller).caller for caller in callers},
+            {str(tenant_of(one) or "") for one in callers},
         )
-        self._fold(state, [LogEntry(call) for call in recent if call.schema in (None, new.schema)])
-        if state.pruned.successes and not new.successes:
-            named = (path for path in old.worked if old.declares(path) or path in new.suspects)
-            new.successes, new.last_at = old.successes, max(new.last_at, old.last_at)
-            new.worked = {path: Worked(old.worked[path].traits) for path in named}
-        self._reconsider(state)
-        supported, struck = {line.text: line for line in rule_lines(state.rules, shares_everything=True)}, 0
-        for version in self.repository.history(connection, state.key):
-            lines = [line if line.kind in _OWN_WORDS else supported.get(line.text) for line in version.lines]
-            state.guideline = replace(version, lines=[line for line in lines if line])
-            self.repository.rewrite(connection, state.guideline)
-            struck += lines.count(None)
-        self.publish_if_changed(state)
+        old = self.evidence.load(connection, state.key, {"", *tenants})
+        gone |= {case.witness.caller for one in old.values() for case in one.cases if case.witness.tenant == tenant}
+        if state.damaged:
+            self._rebuild(connection, state)
+        else:
+            self._relearn(connection, state, old, gone)
+        if tenant:
+            self.evidence.delete(connection, state.key, tenant)
+            state.rules = [rule for rule in state.rules if rule.tenant != tenant]
+        history, struck = self.repository.history(connection, state.key), 0
+        strike = Striker(state, gone, tenant)
+        state.decisions = strike.from_decisions(state.decisions)
+        for version in history:
+            kept = replace(version, lines=strike.from_lines(version.lines))
+            self.repository.rewrite(connection, kept)
+            struck += len(version.lines) - len(kept.lines)
+        if state.guideline:
+            state.guideline = replace(state.guideline, lines=strike.from_lines(state.guideline.lines))
+        self.publisher.update(state)
         return struck
 
-    def publish_if_changed(
-        self, state: ToolState, *, now: bool = False, summary: list[Line] | None = None, author: str = LEARNED
+    def dispute_from_log(self, connection: Connection, state: ToolState, decisions: Sequence[Decision]) -> None:
+        """For lines that were approved somewhere else."""
+        for call in self._log.executions(connection, state.key, _CALLS_TO_RELEARN) if decisions else ():
+            if not call.failed and call.schema in (None, state.activity.schema):
+                _dispute(decisions, call, view_of_call(call, state.activity.definition))
+
+    def facts_about(self, connection: Connection, state: ToolState, worked: Worked) -> ToolFacts:
+        @cache
+        def only_reads(name: str) -> bool:
+            key = ToolKey(name, state.key.origin)
+            activity = (state if key == state.key else self.repository.load(connection, [key])[key]).activity
+            return effect_of(name, activity.definition, frozenset(activity.parameters)) == "reads"
+
+        return ToolFacts(state.key.name, state.activity.definition, worked, only_reads)
+
+    def infer(
+        self, connection: Connection, state: ToolState, found: Mapping[str, Evidence], changed: Collection[str]
     ) -> None:
-        """Publishes if there is enough evidence, or if asked to `now`, and the text would differ."""
-        evidence, shown, moment = state.evidence, state.guideline, time.time()
-        fades_at = evidence.last_at + FORGOTTEN_AFTER
-        fading = recent_outcomes(evidence, moment) != recent_outcomes(evidence, fades_at + 1)
-        state.review_at = fades_at if fading else None
-        if (shown and shown.pinned) or evidence.invented:
-            return
-        lines = rule_lines(state.rules, shares_everything=self.shares_everything)
-        if not (now or shown or lines or evidence.calls >= ENOUGH_CALLS):
-            return
-        figures = figures_of(evidence, state.totals, shown.figures if shown else None, moment)
-        old = shown.lines if shown else []
-        lines = [*(line for line in old if line.kind == "note"), *lines, *figure_lines(evidence, figures)]
-        if (trusted := state.key.name in self._quote_errors) or self.shares_everything:
-            lines += quote_lines(evidence, figures, old, private=not trusted)
-        # A summary was written about the old parameters and failures, and goes when they do.
-        stale = evidence.summarized_at == 0 or _recovered(shown, figures)
-        lines += [line for line in old if line.kind == "summary" and not stale] if summary is None else summary
-        reshaped = shown and shown.schema not in (None, evidence.schema)
-        if reshaped or [line.text for line in lines] != [line.text for line in old]:
-            publish(state, lines, figures, author)
+        """Reads the rules of the `changed` tenants again, and stores the evidence."""
+        rules = [rule for rule in state.rules if rule.tenant not in changed or rule.claim.kind not in KINDS]
+        for tenant in changed:
+            own = found[tenant]
+            inferred = infer_rules(own, self.facts_about(connection, state, own.worked)) if own.cases else []
+            rules += [replace(rule, tenant=tenant) for rule in inferred]
+        order = {kind: place for place, kind in enumerate(KINDS)}
+        state.rules = sorted(
+            rules, key=lambda rule: (order.get(rule.claim.kind, 0), rule.claim.parameter, rule.text, rule.tenant)
+        )
+        if "" in found:
+            state.activity.parameters = [path for path in found[""].worked.counts if path]
+        self.evidence.save(connection, state.key, found)
 
-    def audience(self, caller: str | None) -> Audience:
-        return Audience(self.shares_everything, self.caller_hash(caller) if caller and self._db.opened else None)
+    def _learn(self, connection: Connection, state: ToolState, entries: Sequence[LogEntry]) -> None:
+        activity = state.activity
+        definition = next((entry.definition for entry in reversed(entries) if entry.definition), activity.definition)
+        if definition and activity.schema not in (None, definition.schema):
+            self.evidence.clear(connection, state.key)
+            state.rules, activity.summary, activity.summarized_at = [], [], 0
+            for decision in state.decisions.values():
+                if decision.line and decision.line.kind in ("rule", "summary"):
+                    decision.disputed = "the tool's parameters have changed"
+        activity.definition = definition
+        executed = [entry.call for entry in entries if entry.call.counts]
+        activity.add(executed)
+        tenants = {str(tenant_of(caller) or "") for caller in {entry.call.caller for entry in entries}}
+        found = self.evidence.load(connection, state.key, {"", *tenants})
+        self.infer(connection, state, found, _fold(state, found, executed))
 
-    def caller_hash(self, caller: str) -> str:
-        return self._db.hash(caller, 6)
+    def _relearn(
+        self, connection: Connection, state: ToolState, old: Mapping[str, Evidence], gone: Collection[str]
+    ) -> None:
+        """Only for the tenants in `old`."""
+        recent, definition = self._log.executions(connection, state.key, _CALLS_TO_RELEARN), state.activity.definition
+        state.activity, found = Activity(definition), {tenant: Evidence() for tenant in old}
+        state.activity.add(recent)
+        _fold(replace(state, decisions={}), found, recent)  # an operator has already weighed these calls
+        if state.pruned.calls or len(recent) == _CALLS_TO_RELEARN:
+            # The failures behind a rule are often long gone from the log, because the rule has worked.
+            found |= {
+                tenant: old[tenant].without(gone, found[tenant], definition) for tenant in old if old[tenant].calls
+            }
+        self.infer(connection, state, found, found)
 
-    def _rebuild(self, connection: Connection, state: ToolState, definition: ToolSchema | None) -> None:
-        state.totals, state.evidence = Totals().merge(state.pruned), Evidence(definition)
-        for page in self._log.pages(self._log.matching(tool=state.key.name, origin=state.key.origin), connection):
-            state.totals.add(page)
-            self._fold(state, map(LogEntry, page))
-        self._reconsider(state)
-        state.rules_changed = True
+    def _rebuild(self, connection: Connection, state: ToolState) -> None:
+        own = self._log.matching(tool=state.key.name, origin=state.key.origin)
+        if state.totals_lost:
+            state.totals = Totals().merge(state.pruned)
+            for page in self._log.pages(own, connection):
+                state.totals.add(page)
+        tenants = connection.scalars(
+            own.with_only_columns(calls.c.tenant).where(calls.c.tenant.is_not(None)).distinct()
+        )
+        state.damaged = state.totals_lost = False
+        self._relearn(connection, state, {tenant: Evidence() for tenant in ("", *tenants)}, ())
 
     def _mask(
         self, connection: Connection, states: dict[ToolKey, ToolState], echoing: Sequence[tuple[Call, list[str]]]
     ) -> None:
-        tainted = set()
+        tainted: dict[ToolKey, set[str]] = {}
         for call, secrets in echoing:
             # Read again under the tool's lock, since a score may have come in between.
             current = self._log.fetch(connection, self._log.matching(id=call.id))
             self._log.rewrite(
                 connection, [map_contents(one, partial(without_echoes, secrets=secrets)) for one in current]
             )
-            if any(secret in kind for kind in states[call.key].evidence.kinds for secret in secrets):
-                tainted.add(call.key)
-        for key in tainted:
-            self.unlearn(connection, states[key], ())
+            if call.failed and any(secret in f"{call.args} {call.error}" for secret in secrets):
+                tainted.setdefault(call.key, set()).add(call.caller or call.id)
+        for key, callers in tainted.items():
+            self.unlearn(connection, states[key], callers)
             self.repository.note_rewritten(connection)
 
-    def _fold(self, state: ToolState, entries: Iterable[LogEntry]) -> bool:
-        evidence, news, last = state.evidence, False, None
-        for entry in entries:
-            call = entry.call
-            if entry.definition and entry.definition is not evidence.definition:
-                news |= _adopt(evidence, entry.definition)
-            if not call.counts:
-                continue
-            values, last = values_of(call.args, evidence.definition), call
-            if call.status == "success":
-                note_call(evidence, call, SUCCESS)
-                news |= note_success(evidence, call, values)
-                if call.retry:
-                    note_retry(evidence, call, call.retry, self._witness(call))
-                    news = True
-            else:
-                note_call(evidence, call, CODES[category := category_of(call)])
-                note_failure(evidence, call, values, category, self._witness(call))
-                news = True
-        if last:
-            evidence.last_at = max(evidence.last_at, last.started_at.timestamp())
-        return news
 
-    def _witness(self, call: Call) -> str:
-        return self.caller_hash(call.caller or call.id)
-
-    def _reconsider(self, state: ToolState) -> None:
-        rules = infer_rules(state.evidence)
-        state.rules_changed |= list(map(_substance, rules)) != list(map(_substance, state.rules))
-        state.rules = rules
-
-
-def publish(state: ToolState, lines: list[Line], figures: Figures | None, author: str, pinned: bool = False) -> None:
-    # One transaction makes one version, however often it changes its mind.
-    version = state.version + (not state.published)
-    now, schema = to_datetime(time.time()), state.evidence.schema
-    state.guideline = GuidelineVersion(*state.key, version, now, author, lines, figures, pinned, schema)
-    state.published = True
+def _fold(state: ToolState, found: Mapping[str, Evidence], executed: Iterable[Call]) -> set[str]:
+    """Returns the tenants whose rules may have changed; the empty name stands for all calls together."""
+    definition, schema, changed = state.activity.definition, state.activity.schema, set[str]()
+    claims: dict[str, list[Claim]] = {}
+    for rule in state.rules:
+        claims.setdefault(rule.tenant, []).append(rule.claim)
+    approved = [one for one in state.decisions.values() if one.line and one.line.claim]
+    for call in executed:
+        if call.schema not in (None, schema) or (call.failed and is_alone(call.caller or "")):
+            continue
+        view, witness = view_of_call(call, definition), witness_of(call.caller or call.id)
+        for tenant in ("", witness.tenant):
+            if own := found.get(tenant):
+                own.add(call, view, witness)
+                # Once a tool is well known, a plain success seldom shows anything new.
+                if (
+                    own.cases
+                    and tenant not in changed
+                    and (
+                        call.failed
+                        or call.retry
+                        or own.worked.successes < _SETTLED_AFTER
+                        or own.worked.successes % _SETTLED_AFTER == 0
+                        or any(broken(claim, view.traits) for claim in claims.get(tenant, ()))
+                    )
+                ):
+                    changed.add(tenant)
+        if approved and not call.failed:
+            _dispute(approved, call, view)
+    return changed
 
 
-def _adopt(evidence: Evidence, definition: ToolSchema) -> bool:
-    old, evidence.definition = evidence.definition, definition
-    if old and old.schema != definition.schema:
-        evidence.successes, evidence.worked, evidence.suspects, evidence.preceded_by = 0, {}, {}, {}
-        evidence.summarized_at = 0
-    return old is None or old.schema != definition.schema
-
-
-def _recovered(shown: GuidelineVersion | None, figures: Figures | None) -> bool:
-    return bool(shown and shown.figures and (figures is None or figures.rate > shown.figures.rate + 0.2))
-
-
-def _substance(rule: Rule) -> Rule:
-    callers = ["enough"] * 3 if rule.corroborated else rule.callers
-    return replace(rule, failures=min(rule.failures, 2), successes=0, calls=[], callers=callers, failure_kinds=[])
+def _dispute(decisions: Iterable[Decision], success: Call, view: CallView) -> None:
+    for decision in decisions:
+        line = decision.line
+        applies = line and (not line.approved_for or tenant_of(success.caller) in line.approved_for)
+        if line and applies and line.claim and broken(line.claim, view.traits):
+            decision.disputed = "a call that breaks it has worked"

@@ -1,6 +1,6 @@
-"""Each tool's row: its totals, evidence and rules, and the versions of its guideline.
+"""Each tool's row: its totals, activity, rules and decisions, and the versions of its guideline.
 
-A change to rules or guidelines gets the workspace's next edition number. Workers poll that number, and a
+A change to a guideline gets the workspace's next edition number. Workers poll that number, and a
 thread holds on to one.
 """
 
@@ -16,10 +16,10 @@ from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.core.caller import safe_name
 from langchain_toolmemory.core.validation import name_of
 from langchain_toolmemory.errors import InputError
-from langchain_toolmemory.guidelines.render import GuidelineVersion
+from langchain_toolmemory.guidelines.activity import Activity
+from langchain_toolmemory.guidelines.lines import Decision, GuidelineVersion
 from langchain_toolmemory.recording.totals import Totals, decode_totals, totals_or_none
-from langchain_toolmemory.rules.base import Rule
-from langchain_toolmemory.rules.evidence import Evidence
+from langchain_toolmemory.rules.inference import Rule
 from langchain_toolmemory.runtime.ids import new_id
 from langchain_toolmemory.store.counters import advance
 from langchain_toolmemory.store.database import Database
@@ -32,9 +32,10 @@ ROLLED_BACK = "recalled"
 REWRITTEN = "rewritten"
 """Advances when stored versions lose lines, so that threads read their edition again."""
 
-decode_rules = decoder(list[Rule], "a tool's rules")
 decode_guideline = decoder(GuidelineVersion, "a guideline")
-_decode_evidence = decoder(Evidence, "a tool's evidence")
+_decode_rules = decoder(list[Rule], "a tool's rules")
+_decode_activity = decoder(Activity, "a tool's activity")
+_decode_decisions = decoder(dict[str, Decision], "an operator's decisions")
 
 
 class ToolState(Struct):
@@ -42,17 +43,18 @@ class ToolState(Struct):
     totals: Totals = msgspec.field(default_factory=Totals)
     pruned: Totals = msgspec.field(default_factory=Totals)
     """The part of `totals` whose calls have left the log."""
-    evidence: Evidence = msgspec.field(default_factory=Evidence)
+    activity: Activity = msgspec.field(default_factory=Activity)
     rules: list[Rule] = []
+    decisions: dict[str, Decision] = {}
+    """By the line's id."""
     guideline: GuidelineVersion | None = None
-    edition: int = 0
     review_at: float | None = None
-    rules_changed: bool = False
     published: bool = False
     version: int = 0
     """Of its newest guideline."""
     damaged: bool = False
-    """Its row could not be decoded, and must be rebuilt from the log."""
+    """Its row is from format 1 or could not be decoded, and must be rebuilt from the log."""
+    totals_lost: bool = False
 
 
 class ToolRepository:
@@ -95,13 +97,12 @@ class ToolRepository:
     def parameters(self, connection: Connection, name: str | None) -> set[str]:
         """Of every tool with this name, or with any."""
         rows = connection.execute(self._all) if name is None else connection.execute(self._named, {"names": [name]})
-        definitions = (_state_of(row).evidence.definition for row in rows)
+        definitions = (_state_of(row).activity.definition for row in rows)
         return {path for definition in definitions if definition for path in definition.parameters}
 
-    def one(self, tool: str, origin: str | None) -> ToolState:
-        with self._db.read() as connection:
-            key = self.resolve(connection, tool, origin)
-            return self.load(connection, [key])[key]
+    def due_for_review(self, connection: Connection, before: float) -> list[ToolKey]:
+        query = select(tools.c.tool, tools.c.origin).where(self._db.in_workspace(tools), tools.c.review_at < before)
+        return [ToolKey(*row) for row in connection.execute(query)]
 
     @contextmanager
     def editing(self, connection: Connection, keys: Collection[ToolKey]) -> Iterator[dict[ToolKey, ToolState]]:
@@ -140,37 +141,37 @@ class ToolRepository:
     def _save(self, connection: Connection, states: Iterable[ToolState]) -> None:
         rows, edition, revision = [], 0, new_id()
         for state in states:
-            if state.rules_changed or state.published:
-                state.edition = edition = edition or advance(self._db, connection, EDITION)
             if state.published and state.guideline:
+                edition = edition or advance(self._db, connection, EDITION)
                 self.append(connection, state.guideline, edition)
             rows.append(
                 {
                     "tool": state.key.name,
                     "origin": state.key.origin,
-                    "totals": as_text(state.totals),
+                    "totals": "" if state.totals_lost else as_text(state.totals),
                     "pruned": as_text(state.pruned),
-                    "knowledge": as_text(state.evidence),
+                    "activity": as_text(state.activity),
                     "rules": as_text(state.rules),
-                    "edition": state.edition,
-                    "revision": revision,
-                    "review_at": state.review_at,
+                    "decisions": as_text(state.decisions),
+                    "revision": "" if state.damaged else revision,
+                    "review_at": 0 if state.damaged else state.review_at,
                 }
             )
         self._db.upsert(connection, tools, rows)
 
 
 def _state_of(row: Row[Any]) -> ToolState:
-    totals, evidence, rules = totals_or_none(row.totals), _decode_evidence(row.knowledge), decode_rules(row.rules)
+    totals, activity, rules = totals_or_none(row.totals), _decode_activity(row.activity), _decode_rules(row.rules)
     return ToolState(
         ToolKey(row.tool, row.origin),
         totals or Totals(),
         decode_totals(row.pruned),
-        evidence or Evidence(),
+        activity or Activity(),
         rules or [],
+        _decode_decisions(row.decisions) or {},
         decode_guideline(row.body) if row.body else None,
-        row.edition,
         row.review_at,
         version=row.version or 0,
-        damaged=totals is None or evidence is None or rules is None,
+        damaged=totals is None or activity is None or rules is None or not row.revision,
+        totals_lost=totals is None,
     )

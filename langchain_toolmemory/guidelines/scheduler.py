@@ -4,20 +4,19 @@ import random
 import time
 from collections.abc import Collection
 
-from sqlalchemy import select
-
 from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.errors import ModelError, UnusableAnswerError, logger, warn_once
+from langchain_toolmemory.guidelines.audience import Sharing
 from langchain_toolmemory.guidelines.due import RECENT, Backlog, Backlogs, Due, mark_summarized
-from langchain_toolmemory.guidelines.learner import LEARNED, Learner
-from langchain_toolmemory.guidelines.render import Line
+from langchain_toolmemory.guidelines.learner import Learner
+from langchain_toolmemory.guidelines.lines import Line
+from langchain_toolmemory.guidelines.publisher import LEARNED
 from langchain_toolmemory.guidelines.repository import ToolState
 from langchain_toolmemory.llm import TIMEOUT, BudgetedModel
 from langchain_toolmemory.recording.call_log import CallLog
 from langchain_toolmemory.redaction.scanner import Scanner
 from langchain_toolmemory.store.counters import SCRUBS, lease, read_counter
 from langchain_toolmemory.store.database import Database
-from langchain_toolmemory.store.schema import tools
 
 _LEASE = 2 * TIMEOUT
 _LONGEST_PAUSE = 900.0
@@ -26,8 +25,15 @@ _FAILURES_IN_A_ROW = 3
 
 class Scheduler:
     def __init__(
-        self, db: Database, log: CallLog, learner: Learner, model: BudgetedModel | None, scanner: Scanner
+        self,
+        db: Database,
+        log: CallLog,
+        learner: Learner,
+        model: BudgetedModel | None,
+        scanner: Scanner,
+        sharing: Sharing,
     ) -> None:
+        self._sharing = sharing
         self._db, self._log, self._learner, self._model, self._scanner = db, log, learner, model, scanner
         self._repository, self._backlogs = learner.repository, Backlogs(learner.repository)
         self._pause = self._paused_until = 0.0
@@ -38,21 +44,13 @@ class Scheduler:
         self._summarize(names, due, recent)
 
     def work_in_background(self) -> None:
-        self._fade()
+        with self._db.read() as connection:
+            due = self._repository.due_for_review(connection, time.time())
+        for key in due:
+            self._learner.review(key)
         if self._model and time.monotonic() >= self._paused_until:
             self._judge(ripe_only=True)
             self._summarize(None, Due(), RECENT)
-
-    def _fade(self) -> None:
-        query = select(tools.c.tool, tools.c.origin).where(
-            self._db.in_workspace(tools), tools.c.review_at < time.time()
-        )
-        with self._db.read() as connection:
-            keys = [ToolKey(*row) for row in connection.execute(query)]
-        if keys:
-            with self._db.write() as connection, self._repository.editing(connection, keys) as states:
-                for state in states.values():
-                    self._learner.publish_if_changed(state)
 
     def _judge(self, *, ripe_only: bool) -> None:
         if self._model is None:
@@ -64,7 +62,7 @@ class Scheduler:
         waiting, failures = judge.waiting_callers(ripe_only=ripe_only), list[ModelError]()
         random.Random().shuffle(waiting)
         for caller in waiting:
-            with lease(self._db, f"judge {self._learner.caller_hash(caller or '')}", _LEASE) as held:
+            with lease(self._db, f"judge {self._db.hash(caller or '', 6)}", _LEASE) as held:
                 deadline = time.monotonic() + _LEASE - TIMEOUT
                 try:
                     judge.judge(caller, lambda: held and time.monotonic() < deadline)  # noqa: B023
@@ -96,13 +94,13 @@ class Scheduler:
             scrubs = read_counter(self._db, connection, SCRUBS)
             state = self._repository.load(connection, [key])[key]
             calls = self._log.executions(connection, key, recent)
-        if due and not due.holds(Backlog.of(state.evidence)):  # another worker has just done it
+        if due and not due.holds(Backlog.of(state.activity)):  # another worker has just done it
             return
         if not calls or not _needs_writing(state):
             self._publish({key: None}, due)
             return
         try:
-            lines = summary_lines(model, self._scanner, state, calls, shares_everything=self._learner.shares_everything)
+            lines = summary_lines(model, self._scanner, state, calls, self._sharing)
         except UnusableAnswerError as error:  # this tool waits until it is due again; the others need not
             warn_once(f"{error} Guidelines keep their last good summary.")
             self._publish({key: None}, due)
@@ -126,14 +124,13 @@ class Scheduler:
         with self._db.write() as connection, self._repository.editing(connection, summaries) as states:
             if scrubs not in (None, read_counter(self._db, connection, SCRUBS)):
                 return  # the model may have read something that has since been erased
-            done = [key for key, state in states.items() if not due or due.holds(Backlog.of(state.evidence))]
+            done = [key for key, state in states.items() if not due or due.holds(Backlog.of(state.activity))]
             for key in done:
                 summary = summaries[key]
-                self._learner.publish_if_changed(
-                    states[key], now=True, summary=summary, author="model" if summary else LEARNED
-                )
+                states[key].activity.summary = summary or states[key].activity.summary
+                self._learner.publisher.update(states[key], now=True, author="model" if summary else LEARNED)
                 if mark:
-                    mark_summarized(states[key].evidence)
+                    mark_summarized(states[key].activity)
 
     def _back_off(self, error: ModelError) -> None:
         if not self._pause:
@@ -143,9 +140,7 @@ class Scheduler:
 
 
 def _needs_writing(state: ToolState) -> bool:
-    evidence, shown = state.evidence, state.guideline
-    if evidence.invented or (shown and shown.pinned):
+    activity, shown = state.activity, state.guideline
+    if activity.invented or (shown and shown.pinned):
         return False
-    return evidence.calls != evidence.summarized_calls or not (
-        shown and any(line.kind == "summary" for line in shown.lines)
-    )
+    return activity.calls != activity.summarized_calls or not activity.summary

@@ -1,22 +1,20 @@
-"""This process's copy of the rules and guidelines, so that an agent's path reads them without a query."""
+"""This process's copy of the guidelines, so that an agent's path reads them without a query."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cachebox import LRUCache
-from msgspec.structs import replace
 from sqlalchemy import Connection, or_, select
 
 from langchain_toolmemory.core.call import ToolKey
-from langchain_toolmemory.guidelines.render import GuidelineVersion, rules_in_force
-from langchain_toolmemory.guidelines.repository import EDITION, REWRITTEN, ROLLED_BACK, decode_guideline, decode_rules
-from langchain_toolmemory.rules.base import Rule
+from langchain_toolmemory.guidelines.audience import Sharing
+from langchain_toolmemory.guidelines.edition import Edition
+from langchain_toolmemory.guidelines.lines import GuidelineVersion
+from langchain_toolmemory.guidelines.repository import EDITION, REWRITTEN, ROLLED_BACK, decode_guideline
 from langchain_toolmemory.store.counters import SCRUBS
 from langchain_toolmemory.store.database import Database
-from langchain_toolmemory.store.schema import counters, guidelines, tools
-
-GuidelineSet = Mapping[ToolKey, GuidelineVersion]
+from langchain_toolmemory.store.schema import counters, guidelines
 
 _STALE_AFTER = 2.0
 
@@ -24,24 +22,20 @@ _STALE_AFTER = 2.0
 class Snapshot(NamedTuple):
     """Replaced whole and never changed, so readers need no lock."""
 
+    contents: Edition
     edition: int = -1
     rolled_back: int = 0
     rewritten: int = 0
     scrubs: int = 0
-    guidelines: GuidelineSet = {}
-    rules: Mapping[ToolKey, list[Rule]] = {}
-
-    def in_force(self, key: ToolKey) -> list[Rule]:
-        return rules_in_force(self.rules.get(key, []), self.guidelines.get(key))
 
 
 class SnapshotCache:
-    def __init__(self, db: Database, *, shares_everything: bool) -> None:
-        self._db, self._shares_everything = db, shares_everything
+    def __init__(self, db: Database, sharing: Sharing) -> None:
+        self._db, self._sharing = db, sharing
         self.on_scrub: Callable[[], None] = lambda: None
-        self.current = Snapshot()
+        self.current = Snapshot(Edition({}, sharing))
         self._loaded_at = 0.0
-        self._editions: LRUCache[int, GuidelineSet] = LRUCache(256)
+        self._editions: LRUCache[int, Edition] = LRUCache(256)
         self._numbers = select(counters.c.name, counters.c.value).where(
             db.in_workspace(counters), counters.c.name.in_([EDITION, ROLLED_BACK, REWRITTEN, SCRUBS])
         )
@@ -64,34 +58,22 @@ class SnapshotCache:
         self._loaded_at = time.monotonic()
         if (edition, scrubs) == (old.edition, old.scrubs):
             return
-        base = (
-            old if (rolled_back, rewritten) == (old.rolled_back, old.rewritten) else Snapshot()
-        )  # else rows may be gone
-        changed = self._as_of(connection, edition, guidelines.c.edition > base.edition)
-        query = select(tools.c.tool, tools.c.origin, tools.c.rules).where(
-            self._db.in_workspace(tools), tools.c.edition > max(base.edition, 0)
-        )
-        rules = {ToolKey(name, origin): decode_rules(text) or [] for name, origin, text in connection.execute(query)}
-        current = {**base.guidelines, **changed} if changed else base.guidelines
-        if base is not old:
+        grown = (rolled_back, rewritten) == (old.rolled_back, old.rewritten)  # else rows may be gone
+        changed = self._as_of(connection, edition, guidelines.c.edition > (old.edition if grown else -1))
+        current = Edition({**old.contents.guidelines, **changed} if grown else changed, self._sharing)
+        if not grown:
             self._editions.clear()
         self._editions[edition] = current
         if (edition, scrubs) > (self.current.edition, self.current.scrubs):  # another thread may have overtaken us
-            self.current = Snapshot(edition, rolled_back, rewritten, scrubs, current, {**base.rules, **rules})
+            self.current = Snapshot(current, edition, rolled_back, rewritten, scrubs)
         if scrubs != old.scrubs and old.edition >= 0:
             self.on_scrub()
 
-    def edition(self, connection: Connection, number: int) -> GuidelineSet:
+    def edition(self, connection: Connection, number: int) -> Edition:
         found = self._editions.get(number)
         if found is None:
-            found = self._editions[number] = self._as_of(connection, number)
+            found = self._editions[number] = Edition(self._as_of(connection, number), self._sharing)
         return found
-
-    def as_shown(self, guideline: GuidelineVersion) -> GuidelineVersion:
-        """Another worker may share more than this one does."""
-        if self._shares_everything:
-            return guideline
-        return replace(guideline, lines=[line for line in guideline.lines if not line.private])
 
     def _as_of(self, connection: Connection, number: int, *where: Any) -> dict[ToolKey, GuidelineVersion]:
         query = select(guidelines.c.body).where(
@@ -100,5 +82,5 @@ class SnapshotCache:
             or_(guidelines.c.replaced_in.is_(None), guidelines.c.replaced_in > number),
             *where,
         )
-        found = map(self.as_shown, filter(None, map(decode_guideline, connection.scalars(query))))
+        found = filter(None, map(decode_guideline, connection.scalars(query)))
         return {ToolKey(guideline.tool, guideline.origin): guideline for guideline in found}

@@ -18,7 +18,9 @@ from sqlalchemy import Connection, bindparam, exists, select
 from langchain_toolmemory.core.caller import Identity
 from langchain_toolmemory.core.clock import DAY, HOUR, MINUTE
 from langchain_toolmemory.errors import ToolMemoryError
-from langchain_toolmemory.guidelines.snapshot import GuidelineSet, SnapshotCache
+from langchain_toolmemory.guidelines.audience import Audience
+from langchain_toolmemory.guidelines.edition import View
+from langchain_toolmemory.guidelines.snapshot import SnapshotCache
 from langchain_toolmemory.recording.call_log import CallLog
 from langchain_toolmemory.recording.writer import Writer
 from langchain_toolmemory.store.counters import SCRUBS, read_counter
@@ -39,7 +41,7 @@ _WAIT = 0.5  # longer than other waits: giving up changes what the thread is sho
 class PinnedThread:
     __slots__ = ("edition", "guidelines", "last_request", "notes", "rewritten", "seen_at", "stored_at")
 
-    def __init__(self, edition: int, guidelines: GuidelineSet, rewritten: int) -> None:
+    def __init__(self, edition: int, guidelines: View, rewritten: int) -> None:
         self.edition, self.guidelines, self.rewritten = edition, guidelines, rewritten
         self.notes: dict[str, str] = {}
         self.last_request: str | None = None
@@ -90,7 +92,8 @@ class ThreadPins(Erasable):
 
     def start(self, identity: Identity) -> PinnedThread:
         snapshot = self._snapshots.current
-        return self._keep(identity, PinnedThread(snapshot.edition, snapshot.guidelines, snapshot.rewritten))
+        view = snapshot.contents.view(Audience.of(identity.caller))
+        return self._keep(identity, PinnedThread(snapshot.edition, view, snapshot.rewritten))
 
     def load_notes(self, identity: Identity, thread: PinnedThread) -> None:
         if identity.thread_id:
@@ -135,7 +138,8 @@ class ThreadPins(Erasable):
             return None
         if max(last.edition, 0) < snapshot.rolled_back:
             return None
-        return PinnedThread(last.edition, self._snapshots.edition(connection, last.edition), snapshot.rewritten)
+        view = self._snapshots.edition(connection, last.edition).view(Audience.of(identity.caller))
+        return PinnedThread(last.edition, view, snapshot.rewritten)
 
     def _keep(self, identity: Identity, thread: PinnedThread) -> PinnedThread:
         if identity.run and (before := self._known.get(identity)):

@@ -5,26 +5,27 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_toolmemory.core.call import ToolKey
-from langchain_toolmemory.core.caller import identity_of, safe_name
+from langchain_toolmemory.core.caller import identity_of, in_tenant, safe_name, tenant_named
 from langchain_toolmemory.core.context import CallContext
 from langchain_toolmemory.core.tool_spec import ToolSpec
 from langchain_toolmemory.importers.imported_call import ImportedCall
 from langchain_toolmemory.recording.call_log import LogEntry
 from langchain_toolmemory.recording.recorder import PendingCall, Recorder
-from langchain_toolmemory.recording.thread_history import ThreadHistories
+from langchain_toolmemory.recording.retries import RetryPairer
 from langchain_toolmemory.redaction.masker import masked_text
 from langchain_toolmemory.store.database import Database
 
 
 class Converter:
-    def __init__(self, db: Database, recorder: Recorder, caller: object, origin: str) -> None:
+    def __init__(self, db: Database, recorder: Recorder, caller: object, tenant: object, origin: str) -> None:
+        self._tenant = tenant
         self._db, self._recorder, self._caller, self._origin = db, recorder, caller, origin
-        self._histories, self._began = ThreadHistories(), time.time()
+        self._retries, self._began = RetryPairer(), time.time()
         self._specs: dict[str, tuple[Mapping[str, Any] | None, ToolSpec]] = {}
 
     def entries(self, batch: Sequence[ImportedCall]) -> list[LogEntry]:
         recorder, started = self._recorder, list(map(self._pending, batch))
-        entries = recorder.entries(started, self._histories)
+        entries = recorder.entries(started, self._retries)
         for found, pending, entry in zip(batch, started, entries, strict=True):
             if found.score is not None:
                 entry.call.score, entry.call.scored_by = found.score, "judge"
@@ -37,10 +38,14 @@ class Converter:
         # The file's own user wins, or erasing that user would miss these calls.
         recorder, default = self._recorder, self._caller if found.caller is None else None
         identity = identity_of(found.caller if default is None else default, found.thread_id)
+        identity = in_tenant(identity, self._tenant) if identity.caller else identity
+        for text in found.said if identity.caller else ():
+            recorder.history_of(identity).add(text)
         pending = recorder.start(
             self._spec(found), found.args, CallContext(identity, found.request, metadata=found.metadata)
         )
-        pending.id = self._db.hash(found.fingerprint + f"{default} {self._origin}".encode(), 12)
+        whose = f"{default} {self._origin}" + ("" if self._tenant is None else f"\t{tenant_named(self._tenant)}")
+        pending.id = self._db.hash(found.fingerprint + whose.encode(), 12)
         pending.started_at, pending.duration, pending.tokens = found.at or self._began, found.duration, found.tokens
         recorder.finish(pending, found.output, found.error)
         pending.status = "success" if found.succeeded else pending.status

@@ -32,6 +32,8 @@ class ImportedCall(Struct, kw_only=True):
     summary: str | None = None
     evaluation: str | None = None
     request: str | None = None
+    said: Sequence[str] = ()
+    """The user's and the system's messages since the call before."""
     caller: object = None
     thread_id: object = None
     metadata: Mapping[str, Any] | None = None

@@ -2,22 +2,26 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from langchain_toolmemory.admin.export import FactLine, Header, ProjectLine, ToolLine, header_of
 from langchain_toolmemory.core.call import ToolKey
+from langchain_toolmemory.core.caller import Caller, caller_in, pair_prefix, tenant_named, tenant_of
+from langchain_toolmemory.errors import logger
 from langchain_toolmemory.facts.repository import SHARED, FactRepository, Stored
 from langchain_toolmemory.guidelines.learner import Learner
-from langchain_toolmemory.guidelines.repository import EDITION
+from langchain_toolmemory.guidelines.publisher import note_of, publish, set_note
+from langchain_toolmemory.guidelines.repository import EDITION, ToolState
 from langchain_toolmemory.recording.call_log import CallLog, LogEntry
-from langchain_toolmemory.rules.inference import infer_rules
 from langchain_toolmemory.store.counters import advance
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import thread_projects
 
 
 class Loader:
-    def __init__(self, db: Database, log: CallLog, learner: Learner, facts: FactRepository) -> None:
+    def __init__(self, db: Database, log: CallLog, learner: Learner, facts: FactRepository, tenant: object) -> None:
+        self._tenant = tenant
         self._db, self._log, self._learner, self._facts = db, log, learner, facts
         self._touched: set[ToolKey] = set()
         self._own_dump = False
@@ -25,6 +29,8 @@ class Loader:
 
     def add_calls(self, entries: Sequence[LogEntry]) -> None:
         db, log = self._db, self._log
+        for entry in entries:
+            entry.call.caller = self._placed(entry.call.caller, entry.call.id)
         with db.write() as connection:
             db.lock(connection, "import")
             if new := log.unwritten(connection, entries):
@@ -39,13 +45,16 @@ class Loader:
     def restore(self, lines: Sequence[object]) -> None:
         db = self._db
         if isinstance(lines[-1], Header):
-            self._own_dump = lines[-1].source == header_of(db, archive=False).source
+            self._own_dump = self._tenant is None and lines[-1].source == header_of(db, archive=False).source
         with db.write() as connection:
             db.lock(connection, "import")
             self._restore_tools(connection, [line for line in lines if isinstance(line, ToolLine)])
             self._restore_facts(connection, [line for line in lines if isinstance(line, FactLine)])
             projects = [line for line in lines if isinstance(line, ProjectLine)]
-            rows = [{"caller": line.caller, "thread_id": line.thread_id, "project": line.project} for line in projects]
+            rows = [
+                {"caller": self._placed(line.caller), "thread_id": line.thread_id, "project": line.project}
+                for line in projects
+            ]
             db.upsert(connection, thread_projects, rows, replace=False)
 
     def publish(self) -> None:
@@ -53,7 +62,14 @@ class Loader:
         learner = self._learner
         with self._db.write() as connection, learner.repository.editing(connection, self._touched) as states:
             for state in states.values():
-                learner.publish_if_changed(state)
+                learner.publisher.update(state)
+
+    def _placed(self, caller: str | None, call_id: str = "") -> str | None:
+        """In the tenant that was given, unless the source names its own. A pair that began with the tenant loses that."""
+        if self._tenant is None or tenant_of(caller):
+            return caller
+        name = (caller or f"<run>{call_id}").removeprefix(pair_prefix(tenant_named(self._tenant)))
+        return str(caller_in(self._tenant, Caller(name)))
 
     def _unprune(self, connection: Connection, entries: Sequence[LogEntry]) -> None:
         """Pruned calls are still in the totals, and learning is about to count them."""
@@ -70,21 +86,43 @@ class Loader:
             for key, line in by_key.items():
                 state = states[key]
                 # Only where this memory holds the dump's calls and no others does the dump know better.
-                if state.pruned.calls or state.totals.calls != line.totals.calls - line.pruned.calls:
+                if (
+                    self._tenant is not None
+                    or state.pruned.calls
+                    or state.totals.calls != line.totals.calls - line.pruned.calls
+                ):
                     if line.pruned.calls and not state.pruned.calls and key in self._touched:
                         state.totals.merge(state.pruned.merge(line.pruned))
                 else:
-                    state.totals, state.pruned, state.evidence = line.totals, line.pruned, line.evidence
-                    state.rules, state.rules_changed = infer_rules(line.evidence), True
-                    self._touched.discard(key)
-                if state.guideline is None and line.guidelines:
-                    edition = advance(self._db, connection, EDITION)
-                    for guideline in line.guidelines:
-                        store.append(connection, guideline, edition)
+                    state.totals, state.pruned, state.activity = line.totals, line.pruned, line.activity
+                    state.damaged = not line.evidence  # format 1's is not proof, so the calls are read again
+                    self._learner.infer(connection, state, line.evidence, line.evidence)
+                if self._tenant is None:
+                    self._restore_decisions(connection, state, line)
+                elif line.guidelines and (note_of(last := line.guidelines[-1]) or last.pinned):
+                    logger.warning("The note or pin on %r was left out: it would reach other tenants.", str(key))
+        self._touched.update(by_key)
+
+    def _restore_decisions(self, connection: Connection, state: ToolState, line: ToolLine) -> None:
+        state.decisions = line.decisions | state.decisions
+        if not line.guidelines:
+            return
+        theirs, ours = line.guidelines[-1], state.guideline
+        if ours is None:
+            edition = advance(self._db, connection, EDITION)
+            for guideline in line.guidelines:
+                self._learner.repository.append(connection, guideline, edition)
+            return
+        note = note_of(ours) or note_of(theirs)
+        if theirs.pinned and not ours.pinned:
+            publish(state, theirs.lines, theirs.figures, theirs.author, pinned=True)
+        if note and note != note_of(state.guideline):
+            set_note(state, note.text, theirs.author)
 
     def _restore_facts(self, connection: Connection, lines: Sequence[FactLine]) -> None:
         rows = self._facts
-        placed = [(SHARED if line.shared else line.caller, line) for line in lines]
+        lines = [replace(line, caller=self._placed(line.caller)) for line in lines]
+        placed = [(SHARED if line.shared and self._tenant is None else line.caller, line) for line in lines]
         revisions = {
             namespace: rows.lock(connection, namespace) for namespace in sorted({namespace for namespace, _ in placed})
         }

@@ -22,7 +22,7 @@ from langchain_toolmemory.importers.converter import Converter
 from langchain_toolmemory.importers.formats import calls_in
 from langchain_toolmemory.importers.imported_call import ImportedCall
 from langchain_toolmemory.importers.loader import Loader
-from langchain_toolmemory.recording.call_log import LogEntry
+from langchain_toolmemory.recording.call_log import LogEntry, old_failure_kind
 from langchain_toolmemory.types import Fact, Imported
 
 _BATCH = 1000
@@ -121,6 +121,8 @@ def _flattened(values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
 def _dump_line(value: Mapping[str, Any]) -> DumpLine:
     # Through the encoder, which makes null of the NaN that some programs write.
     line: DumpLine = _decode_line(msgspec.json.encode(value))
+    if isinstance(line, CallLine):
+        line.call.failure_kind = line.call.failure_kind or old_failure_kind(line.call.status, line.call.error)
     if isinstance(line, Header) and line.version > VERSION:
         raise IncompatibleStoreError(
             f"The dump has format version {line.version}, from a newer release; this one reads up to version "

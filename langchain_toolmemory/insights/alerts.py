@@ -42,7 +42,7 @@ def alerts_for(state: ToolState, calls: Sequence[Call]) -> Iterator[Alert]:
             message = f"A typical call went from {math.exp(old):,.3g} to {math.exp(new):,.3g} {unit}."
             yield alert(kind, message)
 
-    for text, failure in state.evidence.kinds.items():
-        recent = failure.after_calls >= max(2 * _FEWEST, state.evidence.calls - 2 * LATEST)
+    for text, failure in state.activity.errors.items():
+        recent = failure.after_calls >= max(2 * _FEWEST, state.activity.calls - 2 * LATEST)
         if recent and failure.count >= 3:
             yield alert("new_failure", f"A new kind of failure, {failure.count} times: {text}")

@@ -7,7 +7,7 @@ from cachebox import LRUCache
 from msgspec import Struct
 
 from langchain_toolmemory.core.call import Call, ToolKey
-from langchain_toolmemory.rules.side_effects import Effect
+from langchain_toolmemory.recording.side_effects import Effect
 from langchain_toolmemory.search.terms import name_words, terms
 from langchain_toolmemory.types import CacheAdvice, CacheVerdict
 

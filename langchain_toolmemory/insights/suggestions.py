@@ -7,9 +7,8 @@ from itertools import combinations
 
 from cachebox import LRUCache
 
-from langchain_toolmemory.core.call import Call
+from langchain_toolmemory.core.call import TRANSIENT, Call
 from langchain_toolmemory.guidelines.repository import ToolState
-from langchain_toolmemory.recording.failure_kinds import TRANSIENT
 from langchain_toolmemory.recording.outages import CODES, SUCCESS
 from langchain_toolmemory.search.terms import keywords, name_words
 
@@ -20,7 +19,7 @@ _COMPARED_UP_TO = 200
 
 
 def suggestions_for(state: ToolState) -> Iterator[str]:
-    totals, outcomes = state.totals, state.evidence.outcomes
+    totals, outcomes = state.totals, state.activity.outcomes
     median, usual, worst = (totals.quantile(share) or 0.0 for share in (0.5, 0.9, 0.99))
     if totals.calls >= _ENOUGH and worst > 1 and worst > 5 * median:
         yield f"Set a timeout of {math.ceil(3 * usual)} s: 90% of calls end within {usual:g} s, but 1% take {worst:g}."
@@ -75,8 +74,8 @@ def likely_groups(readers: Sequence[ToolState], fallbacks: Counter[frozenset[str
     """Tools that only read, take the same parameters, and are named or described alike or stand in for each other."""
     by_parameters: dict[frozenset[str], list[ToolState]] = {}
     for state in readers:
-        if state.evidence.worked:
-            by_parameters.setdefault(frozenset(state.evidence.worked), []).append(state)
+        if state.activity.parameters:
+            by_parameters.setdefault(frozenset(state.activity.parameters), []).append(state)
     groups: dict[str, list[str]] = {}
     for similar in by_parameters.values():
         for one, other in combinations(similar[:_COMPARED_UP_TO], 2):
@@ -94,7 +93,7 @@ def _alike(one: ToolState, other: ToolState) -> bool:
         if not any(word.endswith("s") for word in differing):  # search_emails and search_files look in different places
             return True
     first, second = (
-        set(keywords(state.evidence.definition.description if state.evidence.definition else ""))
+        set(keywords(state.activity.definition.description if state.activity.definition else ""))
         for state in (one, other)
     )
     return bool(first and second) and len(first & second) >= 0.8 * len(first | second)

@@ -11,18 +11,28 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, Select, bindparam, or_, select, tuple_
 
-from langchain_toolmemory.core.call import STATUSES, Call, Retry, ToolKey
-from langchain_toolmemory.core.caller import Caller, CallerName, caller_named, safe_name
+from langchain_toolmemory.core.call import Call, FailureKind, Mention, Retry, Status, ToolKey
+from langchain_toolmemory.core.caller import (
+    Caller,
+    CallerName,
+    caller_in,
+    name_in,
+    safe_name,
+    tenant_named,
+    tenant_of,
+    whole_tenant,
+)
 from langchain_toolmemory.core.clock import DAY, Moment, time_bound, to_datetime
 from langchain_toolmemory.core.digests import keyed
 from langchain_toolmemory.core.tool_spec import ToolSchema
-from langchain_toolmemory.core.validation import name_of
+from langchain_toolmemory.core.validation import checked_choice, name_of
 from langchain_toolmemory.errors import InputError
-from langchain_toolmemory.recording.thread_history import Conversation
+from langchain_toolmemory.recording.failure_kinds import failure_kind_of
+from langchain_toolmemory.recording.retries import Conversation
 from langchain_toolmemory.redaction.scanner import storable
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.encoding import decoder
-from langchain_toolmemory.store.schema import calls, erasures
+from langchain_toolmemory.store.schema import calls, erasures, evidence
 from langchain_toolmemory.types import CallRecord, Retried
 
 PAGE = 1000
@@ -66,6 +76,7 @@ class _Details(Struct, array_like=True):
     schema: str | None
     args_hash: str | None
     result_hash: str | None
+    mentions: dict[str, Mention] | None = None
 
 
 _details_of: Callable[[Call], tuple[Any, ...]] = attrgetter(*_Details.__struct_fields__)
@@ -79,7 +90,7 @@ def _texts(call: Call) -> tuple[str, str]:
 
 
 def record_of(row: Sequence[Any]) -> Call:
-    _, _, call_id, tool, origin, caller, thread_id, status, cached, started_at, _, content, details, _ = row
+    _, _, call_id, tool, origin, caller, thread_id, status, cached, started_at, _, content, details, kind, _ = row
     args, output, error, request = _decode_content(content) or (None,) * 4
     decoded = _decode_details(details)
     return Call(
@@ -95,13 +106,20 @@ def record_of(row: Sequence[Any]) -> Call:
         output=output,
         error=error,
         request=request,
+        failure_kind=kind or old_failure_kind(status, error),
         **(msgspec.structs.asdict(decoded) if decoded else {}),
     )
 
 
+def old_failure_kind(status: Status, error: str | None) -> FailureKind | None:
+    """Format 1 did not store it."""
+    return "timeout" if status == "timeout" else failure_kind_of(error or "") if status == "error" else None
+
+
 def public_record(call: Call) -> CallRecord:
     # Not validated, which would turn the `Caller` into plain text.
-    fields = {name: getattr(call, name) for name in CallRecord.model_fields}
+    fields = {name: getattr(call, name) for name in CallRecord.model_fields if name != "tenant"}
+    fields |= {"caller": name_in(call.caller), "tenant": tenant_of(call.caller)}
     retry = call.retry and Retried(of=call.retry.of, changed=call.retry.changed)
     return CallRecord.model_construct(None, **fields | {"retry": retry})
 
@@ -127,9 +145,19 @@ class CallLog:
                 call.result_hash = keyed(key, entry.result_digest, 8)
             unjudged = True if judge and self._judged and call.counts and call.score is None else None
             caller = call.caller and str(call.caller)  # drivers bind exact types much faster
+            tenant = str(tenant_of(caller)) if caller and "\t" in caller else None
             identity = (workspace, call.id, call.tool, call.origin, caller, call.thread_id)
             rows.append(
-                (*identity, call.status, call.cached, call.started_at.timestamp(), unjudged, *_texts(call), None)
+                (
+                    *identity,
+                    call.status,
+                    call.cached,
+                    call.started_at.timestamp(),
+                    unjudged,
+                    *_texts(call),
+                    call.failure_kind,
+                    tenant,
+                )
             )
         self._db.backend.append(connection, calls.name, _COLUMNS, rows)
 
@@ -178,7 +206,11 @@ class CallLog:
     def erasures(self, connection: Connection, since: float) -> Callable[[str | None], float] | None:
         """When each caller was last erased. None if nobody has been lately."""
         erased = dict(connection.execute(self._erased_since, {"since": since - DAY}).all())
-        return (lambda caller: erased.get(self._db.hash(caller or ""), 0.0)) if erased else None
+
+        def erased_at(caller: str | None) -> float:
+            return float(max(erased.get(self._db.hash(one), 0.0) for one in {caller or "", whole_tenant(caller or "")}))
+
+        return erased_at if erased else None
 
     def matching(self, *where: Any, **equal: object) -> Select[Any]:
         return select(calls).where(self._db.in_workspace(calls, **equal), *where)
@@ -190,9 +222,11 @@ class CallLog:
         """The newest matches, oldest first."""
         return self.fetch(connection, query.order_by(calls.c.started_at.desc(), calls.c.seq.desc()).limit(limit))[::-1]
 
-    def executions(self, connection: Connection, key: ToolKey, limit: int) -> list[Call]:
+    def executions(self, connection: Connection, key: ToolKey, limit: int, **equal: object) -> list[Call]:
         counted = calls.c.status.in_(("success", "error", "timeout"))
-        return self.newest(connection, self.matching(counted, tool=key.name, origin=key.origin, cached=False), limit)
+        return self.newest(
+            connection, self.matching(counted, tool=key.name, origin=key.origin, cached=False, **equal), limit
+        )
 
     def pages(self, query: Select[Any], connection: Connection | None = None) -> Iterator[list[Call]]:
         """Every match, oldest first. Unless given a connection, holds none between pages."""
@@ -206,12 +240,14 @@ class CallLog:
             last = rows[-1]
             page = ordered.where(calls.c.started_at >= last.started_at, tuple_(last.started_at, last.seq) < POSITION)
 
-    def latest(self, limit: int) -> Iterator[Call]:
+    def latest(self, limit: int, **equal: object) -> Iterator[Call]:
         """About the last `limit` calls of the workspace, oldest first, streamed."""
-        times = select(calls.c.started_at).where(self._db.in_workspace(calls)).order_by(calls.c.started_at.desc())
+        times = (
+            select(calls.c.started_at).where(self._db.in_workspace(calls, **equal)).order_by(calls.c.started_at.desc())
+        )
         with self._db.read() as connection:
             start = connection.scalar(times.offset(limit - 1).limit(1))
-        for page in self.pages(self.matching() if start is None else self.matching(calls.c.started_at >= start)):
+        for page in self.pages(self.matching(calls.c.started_at >= (-math.inf if start is None else start), **equal)):
             yield from page
 
     def before(self, connection: Connection, call_id: str) -> Any:
@@ -228,17 +264,22 @@ class CallLog:
         origin: str | None = None,
         thread_id: str | None = None,
         caller: CallerName | None = None,
+        tenant: CallerName | None = None,
         status: str | None = None,
+        failure_kind: str | None = None,
         search: str | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
     ) -> Select[Any]:
-        if status is not None and status not in STATUSES:
-            raise InputError(f"status must be one of {', '.join(STATUSES)}, not {status!r}.")
-        named = {"tool": tool and name_of(tool), "origin": origin, "thread_id": thread_id, "status": status}
+        named = {"tool": tool and name_of(tool), "origin": origin, "thread_id": thread_id}
+        named["status"] = status and checked_choice(status, "status", Status)
+        named["failure_kind"] = failure_kind and checked_choice(failure_kind, "failure_kind", FailureKind)
         query = self.matching(**{name: safe_name(value) for name, value in named.items() if value is not None})
         if caller is not None:
-            query = query.where(calls.c.caller == caller_named(caller))
+            tenants = [None, *self._tenants()] if tenant is None else [tenant]
+            query = query.where(calls.c.caller.in_([str(caller_in(one, caller)) for one in tenants]))
+        elif tenant is not None:
+            query = query.where(calls.c.tenant == str(tenant_named(tenant)))
         if since is not None:
             query = query.where(calls.c.started_at >= time_bound(since, "since"))
         if until is not None:
@@ -249,6 +290,11 @@ class CallLog:
                 or_(contains(calls.c.tool, text), contains(calls.c.content, _encode(text).decode()[1:-1]))
             )
         return query
+
+    def _tenants(self) -> list[Caller]:
+        query = select(evidence.c.tenant).distinct().where(self._db.in_workspace(evidence), evidence.c.tenant != "")
+        with self._db.read() as connection:
+            return list(map(Caller, connection.scalars(query)))
 
 
 POSITION = tuple_(calls.c.started_at, calls.c.seq)

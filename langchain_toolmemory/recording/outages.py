@@ -2,8 +2,8 @@
 
 import re
 
+from langchain_toolmemory.core.call import TRANSIENT, FailureKind
 from langchain_toolmemory.core.clock import HOUR
-from langchain_toolmemory.recording.failure_kinds import TRANSIENT, FailureKind
 
 SUCCESS = "."
 CODES: dict[FailureKind, str] = {

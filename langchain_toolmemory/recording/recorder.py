@@ -12,19 +12,21 @@ from cachebox import LRUCache
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from langchain_toolmemory.core.call import CHARACTERS_PER_TOKEN, Call, Status, ToolKey
+from langchain_toolmemory.core.call import CHARACTERS_PER_TOKEN, Call, FailureKind, Mention, Status, ToolKey
 from langchain_toolmemory.core.caller import Identity, safe_name
 from langchain_toolmemory.core.clock import to_datetime
-from langchain_toolmemory.core.context import CallContext
+from langchain_toolmemory.core.context import CallContext, Step
 from langchain_toolmemory.core.digests import measure, text_digest
+from langchain_toolmemory.core.messages import tool_result
 from langchain_toolmemory.core.tool_names import ToolNames
 from langchain_toolmemory.core.tool_spec import ToolSchema, ToolSpec
 from langchain_toolmemory.recording.call_log import LogEntry
-from langchain_toolmemory.recording.outcome import FailurePredicate, Outcome, outcome_of, outcome_of_hit
-from langchain_toolmemory.recording.thread_history import MAX_CONVERSATIONS, ThreadHistories
+from langchain_toolmemory.recording.outcome import FailurePredicate, Outcome, outcome_of
+from langchain_toolmemory.recording.retries import MAX_CONVERSATIONS, RetryPairer
+from langchain_toolmemory.recording.thread_history import ThreadHistory
 from langchain_toolmemory.recording.thread_secrets import Secrets
 from langchain_toolmemory.redaction.masker import masked_preview, masked_text
-from langchain_toolmemory.redaction.preview import Previewer, shape_of
+from langchain_toolmemory.redaction.preview import MAX_CHARACTERS, Previewer, shape_of
 from langchain_toolmemory.redaction.scanner import Scanner
 from langchain_toolmemory.runtime.ids import new_id
 from langchain_toolmemory.store.erasable import Erasable, Erasure
@@ -34,6 +36,7 @@ REQUEST_READ = 2 * MAX_REQUEST
 
 
 _HELD_WHOLE = 4000  # characters; a longer value is cut at once, which bounds the queue's memory
+_HISTORY_CHARACTERS = 32 << 20
 _IMMUTABLE = frozenset({int, float, bool, type(None)})
 
 
@@ -69,7 +72,12 @@ class PendingCall(Struct, gc=False):
     agent: str | None = None
     guided: bool | None = None
     original_args: Any = None
-    after: tuple[str, ...] | None = None
+    after: tuple[str, ...] = ()
+    mentions: dict[str, Mention] | None = None
+    history: ThreadHistory | None = None
+    """This process's own record of the thread, for the call to join when it ends."""
+    failure_kind: FailureKind | None = None
+    certain: bool = False
     asked_at: float | None = None
     secrets: Sequence[str] = ()
     """From the run's config, for the tool may echo them."""
@@ -78,7 +86,10 @@ class PendingCall(Struct, gc=False):
 class Recorder(Erasable):
     def __init__(self, scanner: Scanner, shape_only: ToolNames, failed: Mapping[str, FailurePredicate]) -> None:
         self.scanner = scanner
-        self.histories = ThreadHistories()
+        self._retries = RetryPairer()
+        self.histories: LRUCache[Identity, ThreadHistory] = LRUCache(
+            _HISTORY_CHARACTERS, getsizeof=lambda _, history: history.size + 10_000
+        )
         self.requests: LRUCache[Identity, tuple[str, float]] = LRUCache(MAX_CONVERSATIONS)
         """What each conversation's user last asked, and when, for the calls that follow."""
         self._shape_only, self._failed = shape_only, failed
@@ -110,21 +121,41 @@ class Recorder(Erasable):
         pending.args = _held(pending, args)
         if metadata:
             pending.metadata = _held(pending, metadata)
+        if context.steps is not None:
+            history = ThreadHistory(context.steps)
+        elif context.identity.caller:
+            history = pending.history = self.history_of(context.identity)
+            if context.request:
+                history.add(context.request)
+        else:
+            return pending
+        pending.after, pending.mentions = history.before(tool.key.name), None if shape_only else history.mentions(args)
         return pending
+
+    def history_of(self, identity: Identity) -> ThreadHistory:
+        return self.histories.get(identity) or self.histories.setdefault(identity, ThreadHistory())
 
     def finish(
         self, pending: PendingCall, output: object = None, error: BaseException | str | None = None
     ) -> PendingCall:
-        hit = pending.saved is not None and error is None
-        outcome = outcome_of_hit(output) if hit else outcome_of(output, error, self._failed.get(pending.tool.name))
+        args = pending.args.preview if type(pending.args) is _Seen else pending.args
+        if pending.saved is not None and error is None:  # only successes are cached
+            outcome = Outcome("success", tool_result(output)[0])
+        else:
+            outcome = outcome_of(output, error, self._failed.get(pending.tool.name), args)
         pending.status, pending.output = outcome.status, _held(pending, outcome.content, ordered=True)
+        pending.failure_kind, pending.certain = outcome.kind, outcome.certain
+        if (history := pending.history) and (outcome.kind or outcome.status == "success"):
+            result = None if pending.shape_only or outcome.kind else _as_result(outcome.content, pending)
+            history.add(Step(pending.tool.name, args, result, outcome.kind))
+            self.histories[pending.identity], pending.history = history, None  # weighed again
         if outcome.error and pending.shape_only:
             pending.error = type(error).__name__ if isinstance(error, BaseException) else "<string>"
         elif outcome.error:
             pending.error = outcome.error[:_HELD_WHOLE]
         return pending
 
-    def entries(self, batch: Sequence[PendingCall], histories: ThreadHistories | None = None) -> list[LogEntry]:
+    def entries(self, batch: Sequence[PendingCall], retries: RetryPairer | None = None) -> list[LogEntry]:
         """Pass them in the order in which the calls ended. A call that has been built keeps its entry."""
         fresh = [(pending, pending.previewer or Previewer()) for pending in batch if pending.entry is None]
         built = [_unmasked(pending, previewer) for pending, previewer in fresh]
@@ -135,9 +166,7 @@ class Recorder(Erasable):
                 _reduce_to_shapes(call)
             elif self._withheld and call.request and (call.caller, text_digest(call.request)) in self._withheld:
                 call.request = None
-            (histories or self.histories).of((call.caller, call.thread_id or call.run)).follow(call)
-            if pending.after is not None:
-                call.after = pending.after
+            (retries or self._retries).follow(call)
             pending.entry, pending.args, pending.output, pending.previewer = entry, None, None, None
         return [pending.entry for pending in batch if pending.entry]
 
@@ -146,6 +175,7 @@ class Recorder(Erasable):
         return {}
 
     def drop_copies(self) -> None:
+        self._retries.clear()
         self.histories.clear()
         self.requests.clear()
 
@@ -162,6 +192,14 @@ def _held(pending: PendingCall, value: Any, *, ordered: bool = False) -> Any:
             return copy
     pending.previewer = pending.previewer or Previewer()
     return _Seen(*_read(pending, pending.previewer, value, ordered))
+
+
+def _as_result(content: object, pending: PendingCall) -> str | None:
+    if isinstance(content, str):
+        return content
+    if type(pending.output) is not _Seen:
+        return str(pending.output)
+    return str(pending.output.preview) if 0 < pending.output.size <= MAX_CHARACTERS else None
 
 
 def _read(pending: PendingCall, previewer: Previewer, held: Any, ordered: bool) -> tuple[Any, bytes | None, int]:
@@ -199,10 +237,14 @@ def _unmasked(pending: PendingCall, previewer: Previewer) -> LogEntry:
         saved=pending.saved,
         original_args=pending.original_args and previewer.preview(pending.original_args),
         guided=pending.guided,
+        after=pending.after,
+        mentions=pending.mentions or None,
         schema=pending.definition.schema if pending.definition else None,
     )
     if pending.error and pending.status != "success":
         call.error = previewer.text(pending.error)
+    if call.failed:
+        call.failure_kind = "timeout" if call.status == "timeout" else pending.failure_kind or "other"
     if pending.request and not pending.shape_only:
         call.request = previewer.text(pending.request, MAX_REQUEST, sized=False)
     if pending.tokens is None and not call.cached:

@@ -1,84 +1,115 @@
-"""What has happened so far in each recent conversation: it pairs a failure with the retry that worked."""
+"""What has happened so far in one thread, and what that says of the next call's arguments.
 
+It holds unmasked text, so it lives in memory only. What is stored of it is tools' names and single words of status.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
-from cachebox import LRUCache
-
-from langchain_toolmemory.core.call import Call, Retry
-from langchain_toolmemory.core.tool_spec import leaf_name, parent_path, values_by_path
+from langchain_toolmemory.core.call import NOWHERE, REQUEST, Mention
+from langchain_toolmemory.core.context import Step
+from langchain_toolmemory.core.tool_spec import leaf_name, values_by_path
+from langchain_toolmemory.recording.side_effects import effect_of
+from langchain_toolmemory.redaction.preview import LONG_NUMBER
 from langchain_toolmemory.redaction.scanner import MASK
+from langchain_toolmemory.search.terms import name_words
 
-MAX_CONVERSATIONS = 5000
-MAX_TOOLS = 8
+MAX_CHARACTERS_HELD = 200_000
 
-Conversation = tuple[str | None, str | None]
+_MAX_STEPS = 200
+_MAX_TOOLS = 12
+_LONGEST_NAME = 200
+_MAX_MENTIONS = 20
+_STATUS = re.compile(r"""\b(?:status|state)["']?: ?["']?([A-Za-z][A-Za-z_-]{1,23})(?![\w@/=+])""")
+_is_moment = re.compile(r"[\d:/. TZ+-]*[:/.-][\d:/. TZ+-]*").fullmatch
 
 
 class ThreadHistory:
-    __slots__ = ("_failures", "succeeded")
+    __slots__ = ("_results", "_said", "_uses", "failures", "size", "succeeded", "whole")
 
-    def __init__(self) -> None:
+    def __init__(self, steps: Iterable[Step | str | None] = ()) -> None:
+        self._said: list[str] = []
+        self._results: list[tuple[str, str]] = []
+        self._uses: dict[str, tuple[tuple[str, ...], str | None]] = {}
+        self.failures: list[Step] = []
+        """Since the last call that may have changed something."""
         self.succeeded: tuple[str, ...] = ()
-        self._failures: dict[str, tuple[str, Any, list[str]]] = {}
+        self.whole, self.size = True, 0
+        for step in steps:
+            self.add(step)
 
-    def _note_success(self, tool: str) -> None:
-        if self.succeeded[-1:] != (tool,):
-            self.succeeded = (*_without(self.succeeded, tool), tool)[-MAX_TOOLS:]
+    def add(self, step: Step | str | None) -> None:
+        """A call, something that a person said, or None for a part that is lost."""
+        if isinstance(step, str):
+            if self.whole and (said := step.lower()) not in self._said[-1:]:
+                self._said.append(said)
+                self.size += len(said)
+        elif step and step.failure:
+            self.failures = [*self.failures[-9:], step]
+        elif step:
+            self._add_success(step)
+        if step is None or self.size > MAX_CHARACTERS_HELD or len(self._results) > _MAX_STEPS:
+            self._said, self._results, self.whole, self.size = [], [], False, 0
+            self._uses = {name: (tools, None) for name, (tools, _) in list(self._uses.items())[-_MAX_STEPS:]}
 
-    def follow(self, call: Call) -> None:
-        """Fills in the call's `after` and `retry`, and moves on."""
-        if self.succeeded and call.caller:
-            call.after = _without(self.succeeded, call.tool)
-        if call.failed:
-            if len(self._failures) >= MAX_TOOLS:
-                self._failures.clear()
-            self._failures[call.tool] = (call.id, call.args, [])
-        elif call.status == "success":
-            self._note_success(call.tool)
-            if self._failures:
-                if failure := self._failures.pop(call.tool, None):
-                    call.retry = _retry(*failure, call.args)
-                for _, _, between in list(self._failures.values()):
-                    if call.tool not in between and len(between) < MAX_TOOLS:
-                        between.append(call.tool)
+    def before(self, tool: str) -> tuple[str, ...]:
+        """The other tools that have succeeded, latest last."""
+        return tuple(name for name in self.succeeded if name != tool) if tool in self.succeeded else self.succeeded
+
+    def failed_before(self, tool: str, args: Any) -> list[Step]:
+        return [step for step in self.failures if step.tool == tool and step.args == args]
+
+    def mentions(self, args: Any, request: str | None = None) -> dict[str, Mention]:
+        """For each id or name in the arguments. Among the items of a list, one that came from nowhere counts."""
+        found: dict[str, Mention] = {}
+        said = [*self._said, request.lower()] if request else self._said
+        for path, name in _names_in(args):
+            if path not in found or found[path].source != NOWHERE:
+                tools, result = self._uses.get(name) or ((), None)
+                statuses = set(_STATUS.findall(result)) if result else ()
+                source = self._source(name, said) if self.whole and said else ""
+                found[path] = Mention(source, tools, min(statuses).lower() if len(statuses) == 1 else "")
+        return found
+
+    def _add_success(self, step: Step) -> None:
+        if self.succeeded[-1:] != (step.tool,):
+            self.succeeded = (*self.before(step.tool), step.tool)[-_MAX_TOOLS:]
+        if self.failures and effect_of(step.tool, None, frozenset()) != "reads":
+            self.failures = []
+        result = step.result if step.result is None or len(step.result) <= MAX_CHARACTERS_HELD else None
+        for _, name in _names_in(step.args):
+            earlier = self._uses.pop(name, ((), None))[0]
+            self._uses[name] = (*(tool for tool in earlier[-3:] if tool != step.tool), step.tool), result
+        if result is None:
+            self.add(None)
+        else:
+            self._results.append((step.tool, result))
+            self.size += len(result)
+
+    def _source(self, name: str, said: list[str]) -> str:
+        bare = name.lstrip("#@")
+        if len(bare) < 3 or bare == MASK:
+            return ""
+        lower, escaped = bare.lower(), json.dumps(bare)[1:-1]
+        if any(lower in text for text in said):
+            return REQUEST
+        exact = next((tool for tool, text in self._results if escaped in text), None)
+        return exact or next((tool for tool, text in self._results if lower in text.lower()), NOWHERE)
 
 
-class ThreadHistories:
-    def __init__(self) -> None:
-        self._histories: LRUCache[Conversation, ThreadHistory] = LRUCache(MAX_CONVERSATIONS)
-
-    def __contains__(self, conversation: Conversation) -> bool:
-        return conversation in self._histories
-
-    def of(self, conversation: Conversation) -> ThreadHistory:
-        history = self._histories.get(conversation)
-        if history is None:
-            history = self._histories[conversation] = ThreadHistory()
-        return history
-
-    def clear(self) -> None:
-        self._histories.clear()
+def _names_in(args: Any) -> list[tuple[str, str]]:
+    """The values that could be an id or a name: not sentences, dates or quantities."""
+    return [
+        (path, str(value))
+        for path, value in values_by_path(args)
+        if (type(value) is str and 0 < len(value) <= _LONGEST_NAME and value.count(" ") < 3 and not _is_moment(value))
+        or (type(value) is int and abs(value) < LONG_NUMBER and is_id(path))
+    ][:_MAX_MENTIONS]
 
 
-def _without(names: tuple[str, ...], name: str) -> tuple[str, ...]:
-    return tuple(other for other in names if other != name) if name in names else names
-
-
-def _retry(failure_id: str, failed_args: Any, between: list[str], args: Any) -> Retry:
-    before, after = dict(values_by_path(failed_args)), dict(values_by_path(args))
-    changed = [
-        path
-        for path in before | after
-        if path not in before or path not in after or repr(before[path]) != repr(after[path])
-    ]
-    renamed = {}
-    for old in before.keys() - after.keys():
-        same = [
-            new
-            for new in after.keys() - before.keys()
-            if parent_path(new) == parent_path(old) and after[new] == before[old]
-        ]
-        # Flags and blanks are equal by coincidence too often to show that two names mean the same.
-        if len(same) == 1 and before[old] not in (None, True, False, "", MASK) and not old.endswith("[]"):
-            renamed[old] = leaf_name(same[0])
-    return Retry(failure_id, changed, [path for path in after if path not in before], renamed, between)
+@lru_cache(maxsize=4096)
+def is_id(path: str) -> bool:
+    return not {"id", "ids", "uuid", "number", "email", "sku"}.isdisjoint(name_words(leaf_name(path))[-1:])

@@ -9,7 +9,7 @@ from cachebox import LRUCache
 
 from langchain_toolmemory.core.call import map_contents
 from langchain_toolmemory.recording.call_log import LogEntry
-from langchain_toolmemory.recording.thread_history import Conversation
+from langchain_toolmemory.recording.retries import Conversation
 from langchain_toolmemory.redaction.masker import SHORTEST_DISTINCTIVE, Masker
 from langchain_toolmemory.redaction.preview import Previewer
 from langchain_toolmemory.redaction.scanner import Scanner

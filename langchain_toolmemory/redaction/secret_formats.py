@@ -21,11 +21,13 @@ _PREFIXES = {
     r"|dp\.\w{2,5}\."
     r"|(?:hf|npm|gsk|r8|ntn|pnu|rdme|rubygems|tfp|sgp|sq[upa]|glc|glsa|fo1|fm[12][ar]?|ops|sbp|pcsk|CLOJARS|api_org)_"
     r"|(?:do[opr]_v1|shp(?:at|ca|pa|ss)|lin_api|sntry[su]|pscale_(?:pw|tkn|oauth)|shippo_(?:live|test))_"
-    r"|duffel_(?:live|test)_|FLW(?:SEC|PUB)K(?:_TEST)?-|fio-u-|dnkey-|dt0[cs]\d\d\.|sha256~|AGE-SECRET-KEY-1|bedrock-api-key-",
+    r"|duffel_(?:live|test)_|FLW(?:SEC|PUB)K(?:_TEST)?-|fio-u-|dnkey-|dt0[cs]\d\d\.|sha256~|AGE-SECRET-KEY-1"
+    r"|bedrock-api-key-",
     50: r"EZ[AT]K|AKCp|cmVmd|ATATT3|ABSK|EAA[ACM]|eyJrIjoi|ZXlK|sl\.|[ps]k\.|t1\.|v1\.0-|secret_",
 }
 _EXACT = (
-    r"(?:AKIA|ASIA|ABIA|ACCA|A3T[A-Z0-9])[A-Z0-9]{16}\b|SK[0-9a-fA-F]{32}\b|dapi[0-9a-f]{32}(?:-\d)?\b|API-[A-Z0-9]{26}\b"
+    r"(?:AKIA|ASIA|ABIA|ACCA|A3T[A-Z0-9])[A-Z0-9]{16}\b|SK[0-9a-fA-F]{32}\b|dapi[0-9a-f]{32}(?:-\d)?\b"
+    r"|API-[A-Z0-9]{26}\b"
     r"|A3-[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5}|pat[A-Za-z0-9]{14}\.[0-9a-f]{64}|\w{14}\.atlasv1\.[\w=-]{50,}"
     r"|SG\.[\w.=-]{33,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|[0-9a-f]{32}-us\d\d?\b|key-[0-9a-f]{32}\b|\w{6}_\w{29}_mmk"
     r"|(?:live|test)_(?:pub_)?[0-9a-f]{31,35}\b|access-(?:sandbox|development|production)-[0-9a-f-]{36}|A{22}[\w%]{80,}"

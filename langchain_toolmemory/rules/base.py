@@ -1,106 +1,152 @@
-"""Rules about a tool's arguments, and which of them a call breaks."""
+"""What a kind of rule is.
 
-from collections.abc import Collection, Iterable
-from typing import Literal
+A kind says which traits of a call it looks at, what a failure claims, and whether successes leave a claim standing.
+Counting proofs, weighing chance and deciding who is told are done once for all kinds, elsewhere.
+"""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
 
-from langchain_toolmemory.core.string_formats import fits
-from langchain_toolmemory.rules.evidence import CHOICE, FORMAT, TYPE, Value, lacks
+from langchain_toolmemory.core.call import FailureKind, Mention, Retry
+from langchain_toolmemory.core.tool_spec import Parameter, ToolSchema, child_path
+from langchain_toolmemory.rules.error_parsing import ParsedError
+from langchain_toolmemory.rules.traits import Traits, Value, Worked
 
-RuleKind = Literal["rename", "required", "never", "type", "format", "value", "maximum", "minimum", "first"]
-
-CALLERS_TO_SHARE = 3
-FACETS: dict[RuleKind, str] = {"type": TYPE, "format": FORMAT, "value": CHOICE}
+Ground = Literal["schema", "stated", "retry"]
 
 
-class Rule(Struct, omit_defaults=True):
-    kind: RuleKind
+class Claim(Struct, frozen=True, omit_defaults=True):
+    """A would-be rule. Only its kind knows what `accepts` and `rejects` mean."""
+
+    kind: str
     parameter: str
-    accepted: list[str] = []
-    """Types, formats or schema values that work; for a rename the right name; for `first` the other tool."""
-    rejected: list[str] = []
-    worked: list[str] = []
-    """Forms that have ever worked. A repair leaves them alone."""
-    closed: bool = False
-    """Whether anything not accepted breaks it, rather than only what has been seen to fail."""
-    limit: float | None = None
-    fails_from: float | None = None
-    """The nearest size that has failed, when the tool has not stated its limit. Never shown."""
-    unit: str = ""
-    failures: int = 0
-    """0 for a habit: nothing has failed, but many successes all agree."""
-    successes: int = 0
-    calls: list[str] = []
-    callers: list[str] = []
-    failure_kinds: list[str] = []
-    plain: bool = False
-    """It names nothing but the tool's own parameters, types and formats."""
-    from_error: bool = False
-    """Only an error's text vouches for the parameter's name."""
-
-    @property
-    def corroborated(self) -> bool:
-        return len(self.callers) >= CALLERS_TO_SHARE
+    accepts: tuple[str, ...] = ()
+    rejects: tuple[str, ...] = ()
 
 
-class Audience(Struct, frozen=True):
-    """Who is being told: decides which rules may be spelled out for them, or applied to their calls."""
+class CallView(Struct, gc=False):
+    """One call, as the log holds it."""
 
-    shares_everything: bool
-    caller: str | None = None
+    args: Any
+    values: list[Value]
+    definition: ToolSchema | None
+    mentions: Mapping[str, Mention]
+    after: Sequence[str] | None
+    """The tools that had succeeded in its thread, if it has one."""
+    traits: Traits
 
-    def may_read(self, rule: Rule) -> bool:
-        if self.shares_everything or rule.plain or (rule.corroborated and not rule.from_error):
-            return True
-        # A limit is drawn from other callers' successes too.
-        return self.caller in rule.callers and rule.limit is None
-
-    def may_apply(self, rule: Rule) -> bool:
-        return self.shares_everything or rule.corroborated or self.caller in rule.callers
-
-
-def broken(rules: Iterable[Rule], values: list[Value], earlier: Collection[str] | None = None) -> list[Rule]:
-    """`earlier` is the tools that have succeeded in the thread, if that is known."""
-    found = [rule for rule in rules if _breaks(rule, values, earlier)]
-    renamed = {name for rule in found if rule.kind == "rename" for name in (rule.parameter, *rule.accepted)}
-    return [rule for rule in found if rule.kind == "rename" or rule.parameter not in renamed]
+    def declared(self, path: str) -> Parameter | None:
+        return self.definition.parameters.get(path) if self.definition else None
 
 
-def _breaks(rule: Rule, values: list[Value], earlier: Collection[str] | None) -> bool:
-    if rule.kind == "first":
-        return earlier is not None and rule.accepted[0] not in earlier
-    if rule.kind == "required":
-        return lacks(values, rule.parameter)
-    return any(value.path == rule.parameter and offends(rule, value) for value in values)
+class Fix(NamedTuple):
+    """A failure, and the retry that worked."""
+
+    before: Traits
+    after: CallView
+    retry: Retry
+    failure: FailureKind
+    named: Collection[str]
+    """The parameters and tools that the error named."""
+    signature: str
 
 
-def offends(rule: Rule, value: Value) -> bool:
-    if rule.limit is not None:
-        if value.size is None or unit_of(value.traits) != rule.unit:
-            return False
-        sign = 1 if rule.kind == "maximum" else -1
-        if rule.fails_from is None:
-            return sign * value.size > sign * rule.limit
-        return sign * value.size >= sign * rule.fails_from
-    if (facet := FACETS.get(rule.kind)) is None:
-        return True
-    form = next((trait.removeprefix(facet) for trait in value.traits if trait.startswith(facet)), None)
-    if form is None or form in rule.rejected:
-        return form is not None
-    if rule.kind == "type" and form in ("null", "integer", "number"):
-        # Null is often how a model leaves a parameter out, and a fraction is seldom an accident.
-        harmless = "number" in rule.accepted or (type(value.value) is float and value.value % 1 != 0)
-        if rule.failures if form == "null" else (harmless and not _NUMBERS.isdisjoint(rule.accepted)):
-            return False
-    return rule.closed and not fits(form, rule.accepted)
+class ToolFacts(NamedTuple):
+    name: str
+    definition: ToolSchema | None
+    worked: Worked
+    only_reads: Callable[[str], bool]
+    """Of this tool or another, by name."""
+
+    def declared(self, path: str) -> Parameter | None:
+        return self.definition.parameters.get(path) if self.definition else None
 
 
-def unit_of(traits: Collection[str]) -> str:
-    if not _NUMBER_TRAITS.isdisjoint(traits):
-        return ""
-    return "items" if f"{TYPE}array" in traits else "characters"
+class Disclosure(IntEnum):
+    """What a rule's sentence gives away, which decides who may be told."""
+
+    PATTERN = 0
+    CONTENT = 1
+    """A caller's value, a word from a result, or a writing tool to call."""
+    QUOTE = 2
+    """The tool's own wording."""
 
 
-_NUMBERS = {"integer", "number"}
-_NUMBER_TRAITS = {TYPE + name for name in _NUMBERS}
+class RuleKind:
+    name: ClassVar[str]
+    prefixes: ClassVar[tuple[str, ...]] = ()
+    """Of its traits."""
+    personal: ClassVar[bool] = False
+    """Its traits are drawn from callers' values, so erasure does not keep their counts."""
+    explains: ClassVar[tuple[FailureKind, ...]] = ("arguments", "other")
+    supersedes: ClassVar[tuple[str, ...]] = ()
+    """Kinds that go unsaid for the same parameter, since this one says it better."""
+    statements_needed: ClassVar[int] = 1
+    several_at_once: ClassVar[bool] = False
+    """A retry still counts if it made this same change to several parameters."""
+    one_answer: ClassVar[bool] = False
+    """Two different claims about one parameter cancel each other."""
+
+    def of_value(self, value: Value, call: CallView) -> Iterable[str]:
+        return ()
+
+    def of_call(self, call: CallView) -> Iterable[tuple[str, str]]:
+        """Pairs of a parameter and a trait."""
+        return ()
+
+    def stated(self, call: CallView, error: ParsedError, worked: Worked) -> Iterable[tuple[Claim, Ground]]:
+        """What the error or the schema says was wrong."""
+        return ()
+
+    def retried(self, fix: Fix, path: str) -> Iterable[Claim]:
+        """What it shows that the retry changed this parameter. The path is empty if it changed none."""
+        return ()
+
+    def settle(self, claim: Claim, tool: ToolFacts) -> Claim | None:
+        """The claim in the form to tell, or None if a success contradicts it or there is no way out to offer."""
+        raise NotImplementedError
+
+    def broken_by(self, claim: Claim, traits: Traits) -> bool:
+        raise NotImplementedError
+
+    def sentence(self, claim: Claim) -> str:
+        raise NotImplementedError
+
+    def disclosure(self, claim: Claim, tool: ToolFacts) -> Disclosure:
+        return Disclosure.PATTERN
+
+    def covers(self, claim: Claim) -> Collection[str]:
+        """The parameters that it is about. A retry that proves it changes no other."""
+        return (claim.parameter,)
+
+    def question(self, claim: Claim) -> object:
+        """Equal for claims that `one_answer` sets against each other."""
+        return claim.parameter
+
+    def repair(self, claim: Claim, args: dict[str, Any], definition: ToolSchema | None, *, own: bool) -> dict[str, Any]:
+        """A copy that follows the rule, if its meaning cannot have changed. `own`: this caller proved the rule."""
+        return args
+
+    def suspicion(self, path: str, trait: str, failures: int, tool: ToolFacts) -> str | None:
+        """For `check` alone: what to say of a trait that has never worked, and has failed this often."""
+        return None
+
+
+def rewritten(args: Any, path: str, change: Callable[[Any], Any], here: str = "") -> Any:
+    """A copy with `change` applied to each value at this path."""
+    if here == path:
+        return change(args)
+    if isinstance(args, list) and path.startswith(f"{here}[]"):
+        return [rewritten(item, path, change, f"{here}[]") for item in args]
+    if isinstance(args, dict) and path.startswith(here):
+        return {name: rewritten(item, path, change, child_path(here, str(name))) for name, item in args.items()}
+    return args
+
+
+def quoted(text: str, limit: int = 120) -> str:
+    line = " ".join("".join(character if character.isprintable() else " " for character in text).split())
+    return json.dumps(line if len(line) <= limit else f"{line[: limit - 1]}…", ensure_ascii=False)

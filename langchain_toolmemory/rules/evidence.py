@@ -1,209 +1,158 @@
-"""What one tool's calls have shown so far, in bounded space. Rules are read off it.
+"""What one tool's calls have shown, in bounded space: the traits of its successes, and its failures as cases."""
 
-A call is a set of traits: for each parameter its presence, type, format and, if the schema lists values,
-which one. A trait of a failed call that has never worked becomes a suspect. A success clears the suspects
-that it shares.
-"""
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
-import math
-from typing import Any
-
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from langchain_toolmemory.core.call import Call
-from langchain_toolmemory.core.string_formats import format_of
-from langchain_toolmemory.core.tool_spec import MAX_PATHS, ToolSchema, leaf_name, parent_path, values_by_path
-from langchain_toolmemory.recording.failure_kinds import FailureKind
-from langchain_toolmemory.recording.outages import CODES
-from langchain_toolmemory.redaction.preview import CUT, json_type
-from langchain_toolmemory.redaction.scanner import MASK
+from langchain_toolmemory.core.call import TRANSIENT, Call, FailureKind, Retry
+from langchain_toolmemory.core.tool_spec import ToolSchema, leaf_name, parent_path
+from langchain_toolmemory.rules.base import CallView, Claim, Fix, Ground
+from langchain_toolmemory.rules.error_parsing import ParsedError, call_signature
+from langchain_toolmemory.rules.kinds import KINDS
+from langchain_toolmemory.rules.traits import MANY, SEEN_ONLY, Traits, Worked, hashed
 
-RECENT_CALLS = 200
-MAX_TRAITS = 24
+RECENT_CASES = 60
 
-PRESENT, ABSENT, ABOVE, BELOW, VARIED = "present", "absent", "above", "below", "format:varied"
-TYPE, FORMAT, CHOICE, RENAMED, WITHOUT = "type:", "format:", "choice:", "renamed:", "without:"
-OFF_LIST = f"{CHOICE}?"
-
-_SHAPES = {f"<{name}>": name for name in ("string", "integer", "number", "boolean", "array", "object", "null")}
+_OLDER_CASES = 80
+_PROOFS_OF_ONE_CLAIM = 30
+_MAX_TRAITS = 200
+_PERSONAL = tuple(prefix for kind in KINDS.values() if kind.personal for prefix in kind.prefixes)
 
 
-class Witness(Struct, omit_defaults=True):
-    """One failure that speaks against a trait."""
+class Witness(NamedTuple):
+    """Whose call it was: a hash of the caller, and the tenant's name. With no tenant, a caller is one of their own."""
+
+    caller: str
+    tenant: str
+
+
+class Proof(Struct, array_like=True):
+    claim: Claim
+    ground: Ground
+
+
+class Case(Struct, omit_defaults=True):
+    """One failure that the call itself may have caused."""
 
     call: str
-    caller: str
-    """A keyed hash."""
-    blamed: bool = False
-    """The error pointed at this parameter, or the retry that worked changed it alone."""
-    size: float | None = None
-    stated: float | str | None = None
-    """The limit, type or layout that the error asked for."""
-
-
-class Suspect(Struct, omit_defaults=True):
-    failures: int = 0
-    last_at: float = 0.0
-    kind: str = ""
-    witnesses: list[Witness] = []
-
-
-class Worked(Struct, omit_defaults=True):
-    """A parameter in successful calls."""
-
-    traits: dict[str, int] = {}
-    low: float | None = None
-    high: float | None = None
-
-
-class Kind(Struct, omit_defaults=True):
-    category: FailureKind
-    after_calls: int
-    count: int = 0
+    witness: Witness
+    thread: str
+    at: float
+    kind: FailureKind
+    signature: str
+    traits: Traits
+    named: list[str] = []
+    """The parameters, tools and words of the call that the error repeats."""
+    proofs: list[Proof] = []
+    text: str = ""
+    """The start of the error, until a retry has been held against it."""
 
 
 class Evidence(Struct, omit_defaults=True):
-    definition: ToolSchema | None = None
+    worked: Worked = msgspec.field(default_factory=Worked)
+    cases: list[Case] = []
+    failure_rate: float = 0.0
+    """A moving mean."""
     calls: int = 0
-    last_at: float = 0.0
-    outcomes: str = ""
-    log_seconds: float | None = None
-    log_tokens: float | None = None
-    kinds: dict[str, Kind] = {}
-    successes: int = 0
-    """Since the schema last changed, like the three fields below."""
-    worked: dict[str, Worked] = {}
-    suspects: dict[str, dict[str, Suspect]] = {}
-    preceded_by: dict[str, int] = {}
-    summarized_calls: int = 0
-    summarized_at: float = 0.0
-    summarized_rate: float | None = None
+    proving: list[str] = []
+    """The cases behind today's rules. They outlast the others, since a rule that works stops the failures."""
 
-    @property
-    def schema(self) -> str | None:
-        return self.definition.schema if self.definition else None
+    def add(self, call: Call, view: CallView, witness: Witness) -> None:
+        suspect = call.failed and call.failure_kind not in (*TRANSIENT, "unknown_tool") and isinstance(call.args, dict)
+        self.calls += 1
+        self.failure_rate += (suspect - self.failure_rate) / min(self.calls, 100)
+        if suspect:
+            self._add_failure(call, view, witness)
+        elif not call.failed:
+            self.worked.add(view.traits)
+            if call.retry and (case := next((case for case in self.cases if case.call == call.retry.of), None)):
+                _add_retry(case, view, call.retry)
 
-    @property
-    def invented(self) -> bool:
-        """No such tool exists: a model made the name up, perhaps from a caller's words."""
-        return bool(self.outcomes) and not self.outcomes.strip(CODES["unknown_tool"])
+    def without(self, callers: Collection[str], logged: "Evidence", definition: ToolSchema | None) -> "Evidence":
+        """For a log that no longer holds every call: today's proofs, less anything that may be these callers' own.
 
-    def declares(self, path: str) -> bool:
-        return self.definition is not None and path in self.definition.parameters
+        A count drawn from somebody's value keeps its name only if `logged`, the rest of the log, shows it too.
+        """
+        cases = [case for case in self.cases if case.call in self.proving and case.witness.caller not in callers]
+        known = {"", *logged.worked.counts, *(definition.parameters if definition else ())}
+        known.update(path for case in cases for path in case.traits.of)
+        counts: dict[str, dict[str, int]] = {}
+        for path in known & self.worked.counts.keys():
+            own = counts[path] = {}
+            for trait, count in self.worked.counts[path].items():
+                if trait.startswith(_PERSONAL) and not logged.worked.times(path, trait):
+                    trait = f"{trait.partition(':')[0]}:{MANY}"
+                own[trait] = own.get(trait, 0) + count
+        worked = Worked(self.worked.successes, counts, logged.worked.sizes, self.worked.filter)
+        return replace(self, worked=worked, cases=cases)
 
-    def times_worked(self, path: str, trait: str) -> int:
-        worked = self.worked.get(path)
-        return worked.traits.get(trait, 0) if worked else 0
+    def _add_failure(self, call: Call, view: CallView, witness: Witness) -> None:
+        message, kind = call.error or "", call.failure_kind or "other"
+        error, signature = ParsedError(message, kind, view.values), call_signature(call)
+        words = {word.lower() for word in re.findall(r"[^\W\d_]+", error.text)}
+        named = [path for path in view.traits.of if error.about(path, alone=False)]
+        named += [
+            trait
+            for own in view.traits.of.values()
+            for trait in own
+            if trait.startswith(SEEN_ONLY) and trait[len(SEEN_ONLY) + 1 :] in words
+        ]
+        proofs = [
+            Proof(*stated)
+            for one in KINDS.values()
+            if kind in one.explains
+            for stated in one.stated(view, error, self.worked)
+        ]
+        traits = Traits({path: own[:_MAX_TRAITS] for path, own in view.traits.of.items()}, view.traits.sizes)
+        thread, at = hashed(repr(call.conversation if call.caller else call.id)), call.started_at.timestamp()
+        case = Case(call.id, witness, thread, at, kind, signature, traits, named, proofs[:8], error.text[:300])
+        alike = [
+            old
+            for old in self.cases
+            if (old.thread, old.signature, old.traits) == (thread, signature, traits) and old.text
+        ]
+        if len(alike) > 1:  # a loop must not crowd out the other callers' cases
+            self.cases.remove(alike[-1])
+        self.cases.append(case)
+        self._trim()
 
-    def times_absent(self, path: str) -> int:
-        parent = parent_path(path)
-        chances = self.times_worked(parent, f"{TYPE}object") if parent else self.successes
-        return chances - self.times_worked(path, PRESENT)
-
-
-class Value(Struct, gc=False):
-    path: str
-    value: Any
-    traits: tuple[str, ...]
-    size: float | None
-
-
-def values_of(args: Any, definition: ToolSchema | None) -> list[Value]:
-    values = []
-    for path, value in values_by_path(args, definition):
-        size: float | None = None
-        traits: tuple[str, ...]
-        if type(value) is not str:
-            kind = json_type(value)
-            traits = PRESENT, TYPE + kind
-            size = len(value) if kind == "array" else value if kind in ("integer", "number") else None
-        elif value == MASK or value.startswith(CUT):
-            traits = (PRESENT,)
-        elif value in _SHAPES:
-            traits = PRESENT, TYPE + _SHAPES[value]
-        else:
-            traits, size = (PRESENT, "type:string", FORMAT + format_of(value)), len(value)
-        declared = definition.parameters.get(path) if definition else None
-        if declared and declared.choices and size is not None:
-            traits = *traits[:2], CHOICE + str(value) if str(value) in declared.choices else OFF_LIST
-        values.append(Value(path, value, traits, size))
-    return values
-
-
-def lacks(values: list[Value], path: str) -> bool:
-    parent = parent_path(path)
-    if not parent:  # an error names a missing field, but seldom says where it belongs
-        return not any(leaf_name(value.path) == path for value in values)
-    holders = sum(value.path == parent and isinstance(value.value, dict) for value in values)
-    return holders > sum(value.path == path for value in values)
-
-
-def note_call(evidence: Evidence, call: Call, code: str) -> None:
-    evidence.calls += 1
-    evidence.outcomes = evidence.outcomes[1 - RECENT_CALLS :] + code
-    if call.status != "success":
-        return
-    # A mean until there are enough calls, then a moving one.
-    weight = max(1 / (evidence.successes + 1), 0.02)
-    if call.duration is not None:
-        evidence.log_seconds = _moved(evidence.log_seconds, call.duration + 1e-3, weight)
-    if call.tokens is not None:
-        evidence.log_tokens = _moved(evidence.log_tokens, call.tokens + 1e-3, weight)
-
-
-def note_success(evidence: Evidence, call: Call, values: list[Value]) -> bool:
-    """Returns whether the call showed anything new."""
-    evidence.successes += 1
-    news = evidence.successes <= 64 or evidence.successes % 64 == 0
-    for value in values:
-        path, size = value.path, value.size
-        worked = evidence.worked.get(path)
-        if worked is None:
-            if len(evidence.worked) >= MAX_PATHS:
-                continue
-            worked = evidence.worked[path] = Worked()
-        counts = worked.traits
-        for trait in value.traits:
-            if trait in counts:
-                counts[trait] += 1
-                continue
-            trait = VARIED if len(counts) >= MAX_TRAITS and trait.startswith(FORMAT) else trait
-            news |= trait not in counts
-            counts[trait] = counts.get(trait, 0) + 1
-        if size is not None and not (worked.low is not None and worked.low <= size <= (worked.high or 0)):
-            worked.low = size if worked.low is None else min(worked.low, size)
-            worked.high = size if worked.high is None else max(worked.high, size)
-    for name in call.after:
-        if name in evidence.preceded_by or len(evidence.preceded_by) < MAX_TRAITS:
-            evidence.preceded_by[name] = evidence.preceded_by.get(name, 0) + 1
-    return (bool(evidence.suspects) and _clear_suspects(evidence, call, values)) or news
-
-
-def _clear_suspects(evidence: Evidence, call: Call, values: list[Value]) -> bool:
-    cleared = False
-    for path, suspects in list(evidence.suspects.items()):
-        own = [value for value in values if value.path == path]
-        for trait, suspect in list(suspects.items()):
-            if trait in (ABOVE, BELOW):
-                sign = 1 if trait == ABOVE else -1
-                reach = max((sign * value.size for value in own if value.size is not None), default=-math.inf)
-                left = [witness for witness in suspect.witnesses if sign * (witness.size or 0) > reach]
-                cleared |= len(left) < len(suspect.witnesses)
-                suspect.failures -= len(suspect.witnesses) - len(left)
-                suspect.witnesses, innocent = left, not left
-            elif trait == ABSENT:
-                innocent = lacks(values, path)
-            elif trait.startswith(WITHOUT):
-                innocent = bool(call.caller) and trait.removeprefix(WITHOUT) not in call.after
+    def _trim(self) -> None:
+        older = [case for case in self.cases[:-RECENT_CASES] if case.proofs]
+        if len(older) > _OLDER_CASES:
+            claims = Counter(case.proofs[0].claim for case in older)
+            [(commonest, count)] = claims.most_common(1)
+            if count > _PROOFS_OF_ONE_CLAIM:
+                alike = [case for case in older if case.proofs[0].claim == commonest]
+                tenants = Counter(case.witness.tenant for case in alike)
+                older.remove(max(alike, key=lambda case: tenants[case.witness.tenant]))
             else:
-                innocent = any(trait in value.traits or trait.startswith(RENAMED) for value in own)
-            if innocent:
-                del suspects[trait]
-                cleared = True
-        if not suspects:
-            del evidence.suspects[path]
-    return cleared
+                older.remove(min(older, key=lambda case: case.call in self.proving))
+        self.cases[:-RECENT_CASES] = older
 
 
-def _moved(mean: float | None, value: float, weight: float) -> float:
-    return math.log(value) if mean is None else mean + weight * (math.log(value) - mean)
+def _add_retry(case: Case, view: CallView, retry: Retry) -> None:
+    """A retry proves a claim only if it changed nothing else."""
+    text, case.text = case.text.lower(), ""
+    named = {*case.named, *(name for name in (*retry.between, *retry.renamed.values()) if name.lower() in text)}
+    case.named += [path for path in retry.added if leaf_name(path).lower() in text]
+    fix, leaves = (
+        Fix(case.traits, view, retry, case.kind, named, case.signature),
+        set(retry.changed) - set(map(parent_path, retry.changed)),
+    )
+    for kind in (kind for kind in KINDS.values() if case.kind in kind.explains):
+        claims = [claim for path in retry.changed or [""] for claim in kind.retried(fix, path)]
+        together = [path for claim in claims for path in kind.covers(claim)]
+        case.proofs += [
+            Proof(claim, "retry")
+            for claim in dict.fromkeys(claims)
+            if all(_within(leaf, together if kind.several_at_once else kind.covers(claim)) for leaf in leaves)
+        ][:8]
+
+
+def _within(path: str, others: Iterable[str]) -> bool:
+    return any(path == other or path.startswith((f"{other}.", f"{other}[")) for other in others if other)

@@ -1,179 +1,122 @@
-"""Reads rules off the evidence. A suspect becomes a rule once enough speaks against it and a way out is known."""
+"""Reads rules off the evidence. Failures alone prove nothing, however many.
 
-import math
-from collections.abc import Iterator
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import get_args
+A rule is proven when the schema says it, the error states it, or retries that changed only that turned the same
+error into a success, more often than chance would; and when no success contradicts it.
+"""
 
-from langchain_toolmemory.core.string_formats import TEXT, fits, is_date
-from langchain_toolmemory.core.tool_spec import child_path, parent_path
-from langchain_toolmemory.rules.attribution import FADES_AFTER
-from langchain_toolmemory.rules.base import FACETS, Rule, RuleKind, unit_of
-from langchain_toolmemory.rules.evidence import (
-    ABOVE,
-    ABSENT,
-    BELOW,
-    FORMAT,
-    PRESENT,
-    RENAMED,
-    TYPE,
-    VARIED,
-    WITHOUT,
-    Evidence,
-    Suspect,
-    Worked,
-)
+from collections import Counter
+from collections.abc import Callable, Sequence
 
-MAX_RULES = 60
+from msgspec import Struct
+from msgspec.structs import replace
 
-_UNBLAMED_FAILURES = 3
-_OVERTURNING_FAILURES = 3
-_HABIT_OF_TYPE = 4
-_HABIT_OF_DATE = 3
-_HABIT_OF_PRESENCE = 8
+from langchain_toolmemory.core.clock import DAY
+from langchain_toolmemory.rules.base import Claim, Ground, ToolFacts
+from langchain_toolmemory.rules.evidence import RECENT_CASES, Case, Evidence, Proof, Witness
+from langchain_toolmemory.rules.kinds import KINDS
+from langchain_toolmemory.rules.view import broken
+
+FADES_AFTER = 90 * DAY
+
+_RETRIES_NEEDED = 2
+_BY_CHANCE = 2e-4
+_LEAST_CHANCE = 0.05  # of an error that points at nothing in the call, so that two of them are never enough
 
 
-def infer_rules(evidence: Evidence) -> list[Rule]:
-    rules: list[Rule] = []
-    for path, every in evidence.suspects.items():
-        suspects = {trait: s for trait, s in every.items() if s.last_at > evidence.last_at - FADES_AFTER}
-        rules += _form_rules(evidence, path, suspects)
-        for trait, suspect in suspects.items():
-            if rule := _rule_against(evidence, path, trait, suspect):
-                rules.append(_backed(rule, evidence, [suspect]))
-    renamed = {rule.parameter for rule in rules if rule.kind == "rename"}
-    rules = [rule for rule in rules if rule.kind != "never" or rule.parameter not in renamed]
-    rules.sort(key=lambda rule: (get_args(RuleKind).index(rule.kind), rule.parameter, rule.accepted))
-    covered = {(rule.kind, rule.parameter) for rule in rules}
-    return [*rules, *(habit for habit in _habits(evidence) if (habit.kind, habit.parameter) not in covered)][:MAX_RULES]
+class Rule(Struct, omit_defaults=True):
+    claim: Claim
+    text: str
+    witnesses: list[Witness]
+    """Those whose calls proved it."""
+    failures: int
+    successes: int
+    calls: list[str] = []
+    signatures: list[str] = []
+    disclosure: int = 0
+    tenant: str = ""
+    """Set if only that tenant's calls were weighed."""
 
 
-def _convincing(suspect: Suspect, alternatives: int) -> bool:
-    if any(witness.blamed for witness in suspect.witnesses):
-        return alternatives > 0
-    return suspect.failures >= _UNBLAMED_FAILURES and alternatives >= _UNBLAMED_FAILURES
+def infer_rules(evidence: Evidence, tool: ToolFacts) -> list[Rule]:
+    newest = max((case.at for case in evidence.cases), default=0)
+    cases = [case for case in evidence.cases if case.at > newest - FADES_AFTER]
+    standing = _standing_claims(cases, tool)
+    against = {claim: [case for case in cases if broken(claim, case.traits)] for claim in standing}
+    explained = {case.call for own in against.values() if len(own) > 1 for case in own}
+    recent = cases[-RECENT_CASES:]
+    unexplained = Counter(case.signature for case in recent if case.call not in explained)
+
+    def by_chance(case: Case, claim: Claim) -> float:
+        """How often this error strikes calls that look like the ones that work."""
+        pointed = case.kind != "other" or not set(case.named).isdisjoint(KINDS[claim.kind].covers(claim))
+        return max(evidence.failure_rate * unexplained[case.signature] / len(recent), 0 if pointed else _LEAST_CHANCE)
+
+    proven = {
+        claim: proofs for claim, proofs in standing.items() if _is_proven(claim, proofs, against[claim], by_chance)
+    }
+    evidence.proving = sorted({case.call for proofs in proven.values() for case, _ in proofs})
+    order = list(KINDS)
+    rules = [
+        _rule(claim, [case for case, _ in proofs], against[claim], tool)
+        for claim, proofs in proven.items()
+        if not any(_supersedes(other, claim, against[claim]) for other in proven)
+    ]
+    return sorted(rules, key=lambda rule: (order.index(rule.claim.kind), rule.claim.parameter, rule.text))
 
 
-def _rule_against(evidence: Evidence, path: str, trait: str, suspect: Suspect) -> Rule | None:
-    blamed = sum(witness.blamed for witness in suspect.witnesses)
-    seen = evidence.times_worked(path, PRESENT)
-    if trait.startswith(RENAMED):
-        return Rule("rename", path, [trait.removeprefix(RENAMED)])
-    if trait.startswith(WITHOUT):
-        tool = trait.removeprefix(WITHOUT)
-        enough = blamed >= 2 or (suspect.failures >= _UNBLAMED_FAILURES and evidence.successes >= 5)
-        return Rule("first", "", [tool]) if enough else None
-    if trait == PRESENT and (blamed or _convincing(suspect, evidence.times_absent(path))):
-        return Rule("never", path)
-    if trait == ABSENT:
-        stated = sum(witness.stated is not None for witness in suspect.witnesses)
-        if evidence.times_absent(path) > 0:
-            return Rule("required", path) if stated >= _OVERTURNING_FAILURES else None
-        return Rule("required", path) if stated or _convincing(suspect, seen) else None
-    return _limit_rule(evidence, path, trait, suspect) if trait in (ABOVE, BELOW) else None
+def _standing_claims(cases: Sequence[Case], tool: ToolFacts) -> dict[Claim, list[tuple[Case, Ground]]]:
+    alike: dict[Claim, list[tuple[Case, Proof]]] = {}
+    for case in cases:
+        for proof in (proof for proof in case.proofs if proof.claim.kind in KINDS):
+            alike.setdefault(replace(proof.claim, rejects=()), []).append((case, proof))
+    answers: dict[object, set[tuple[str, ...]]] = {}
+    for claim in alike:
+        if claim.accepts and KINDS[claim.kind].one_answer:
+            answers.setdefault((claim.kind, KINDS[claim.kind].question(claim)), set()).add(claim.accepts)
+    standing: dict[Claim, list[tuple[Case, Ground]]] = {}
+    for claim, own in alike.items():
+        kind, rejects = KINDS[claim.kind], sorted({one for _, proof in own for one in proof.claim.rejects})
+        disputed = kind.one_answer and len(answers.get((claim.kind, kind.question(claim)), ())) > 1
+        if not disputed and (settled := kind.settle(replace(claim, rejects=tuple(rejects)), tool)):
+            standing.setdefault(settled, []).extend(
+                (case, proof.ground) for case, proof in own if broken(settled, case.traits)
+            )
+    return standing
 
 
-def _limit_rule(evidence: Evidence, path: str, trait: str, suspect: Suspect) -> Rule | None:
-    sign, worked = (1 if trait == ABOVE else -1), evidence.worked.get(path, Worked())
-    reach = worked.high if trait == ABOVE else worked.low
-    traits = worked.traits or evidence.suspects[path]
-    rule = Rule("maximum" if trait == ABOVE else "minimum", path, unit=unit_of(traits))
-    # A number that differs between failures is a balance or a count, and is somebody's data.
-    stated = {witness.stated for witness in suspect.witnesses}
-    if len(stated) == 1 and isinstance(limit := stated.pop(), int | float):
-        believable = suspect.failures >= 2 or any(witness.blamed for witness in suspect.witnesses)
-        if believable and (reach is None or sign * reach <= sign * limit):
-            rule.limit = limit
-            return rule
-    if reach is None or rule.unit == "characters" or suspect.failures < 2:
-        return None
-    if not _convincing(suspect, evidence.times_worked(path, PRESENT)):
-        return None
-    # One digit only: what has worked is some caller's own value.
-    rule.limit = float(Context(1, ROUND_FLOOR if sign > 0 else ROUND_CEILING).create_decimal(str(reach)))
-    rule.fails_from = sign * min(sign * (witness.size or 0) for witness in suspect.witnesses)
-    return rule if math.isfinite(rule.limit) else None
+def _is_proven(
+    claim: Claim,
+    proofs: Sequence[tuple[Case, Ground]],
+    against: Sequence[Case],
+    by_chance: Callable[[Case, Claim], float],
+) -> bool:
+    grounds = Counter(ground for _, ground in proofs)
+    if grounds["schema"] or grounds["stated"] >= KINDS[claim.kind].statements_needed:
+        return True
+    retried = {case.call: case for case, ground in proofs if ground == "retry"}.values()
+    for signature, retries in Counter(case.signature for case in retried).items():
+        failures = max(retries, len({case.thread for case in against if case.signature == signature}))
+        chance = min(by_chance(case, claim) for case in retried if case.signature == signature)
+        if retries >= _RETRIES_NEEDED and chance**failures <= _BY_CHANCE:
+            return True
+    return False
 
 
-def _form_rules(evidence: Evidence, path: str, suspects: dict[str, Suspect]) -> Iterator[Rule]:
-    for kind, facet in FACETS.items():
-        worked = _worked_forms(evidence, path, facet)
-        guilty: dict[str, Suspect] = {}
-        asked_for: set[str] = set()
-        for trait, suspect in suspects.items():
-            if not trait.startswith(facet):
-                continue
-            form = trait.removeprefix(facet)
-            stated = {witness.stated for witness in suspect.witnesses if isinstance(witness.stated, str)}
-            if form in worked and suspect.failures < _OVERTURNING_FAILURES:
-                continue
-            others = sum(count for other, count in worked.items() if other != form)
-            if stated or _convincing(suspect, others):
-                guilty[form] = suspect
-                asked_for |= stated
-        accepted = _settled([form for form in worked if form not in guilty], asked_for)
-        rejected = sorted(form for form in guilty if form in worked or not fits(form, accepted) or "|" not in form)
-        if kind == "format" and not all(map(is_date, accepted)):
-            # Text varies freely, so one odd failure proves little; and "free text" is no instruction.
-            rejected = [form for form in rejected if guilty[form].failures >= 2 and form != "varied"]
-            if len(accepted) > 3 or (TEXT in rejected and sum(worked.values()) < 3):
-                continue
-        if not rejected or not accepted:
-            continue
-        uniform = len(accepted) == 1 and sum(worked.values()) >= 10 and accepted != [TEXT]
-        closed = kind == "type" or (kind == "format" and (uniform or all(map(is_date, accepted))))
-        yield _backed(
-            Rule(kind, path, accepted, rejected, sorted(worked), closed), evidence, [guilty[form] for form in rejected]
-        )
+def _supersedes(one: Claim, other: Claim, against_other: Sequence[Case]) -> bool:
+    kind = KINDS[one.kind]
+    related = other.kind in kind.supersedes and not set(kind.covers(one)).isdisjoint(KINDS[other.kind].covers(other))
+    return related and 2 * sum(broken(one, case.traits) for case in against_other) > len(against_other)
 
 
-def _worked_forms(evidence: Evidence, path: str, facet: str) -> dict[str, int]:
-    traits = evidence.worked[path].traits if path in evidence.worked else {}
-    return {trait.removeprefix(facet): count for trait, count in traits.items() if trait.startswith(facet)}
-
-
-def _settled(worked: list[str], asked_for: set[str]) -> list[str]:
-    """What works, with an ambiguous date replaced by the reading that something else confirms."""
-    certain = [form for form in worked if "|" not in form and form != "null"]
-    if len(asked_for) == 1 and not certain and (not worked or worked == ["null"] or fits(min(asked_for), worked)):
-        certain = list(asked_for)
-    return sorted({*certain, *(form for form in worked if form == "null" or not fits(form, certain))})
-
-
-def _habits(evidence: Evidence) -> Iterator[Rule]:
-    for path, worked in evidence.worked.items():
-        seen = worked.traits.get(PRESENT, 0)
-        types, formats = _worked_forms(evidence, path, TYPE), _worked_forms(evidence, path, FORMAT)
-        habits = []
-        if seen >= _HABIT_OF_TYPE and len(types.keys() - {"null"}) == 1:
-            optional = evidence.times_absent(path) > 0 or seen < _HABIT_OF_PRESENCE
-            habits.append(Rule("type", path, sorted({*types, *(["null"] if optional else [])}), closed=True))
-        layouts = _settled(list(formats), set())
-        if sum(formats.values()) >= _HABIT_OF_DATE and len(layouts) == 1 and VARIED not in worked.traits:
-            habits += [Rule("format", path, layouts, closed=True)] if is_date(layouts[0]) else []
-        if seen >= _HABIT_OF_PRESENCE and not path.endswith("[]") and not evidence.times_absent(path):
-            declared = evidence.definition.parameters.get(path) if evidence.definition else None
-            habits += [Rule("required", path)] if declared is None or declared.required else []
-        yield from (_backed(habit, evidence, []) for habit in habits)
-
-
-def _backed(rule: Rule, evidence: Evidence, suspects: list[Suspect]) -> Rule:
-    witnesses = [witness for suspect in suspects for witness in suspect.witnesses]
-    about = child_path(parent_path(rule.parameter), rule.accepted[0]) if rule.kind == "rename" else rule.parameter
-    without_it = rule.kind in ("never", "first")
-    rule.successes = evidence.successes if without_it else evidence.times_worked(about, PRESENT)
-    rule.failures = sum(suspect.failures for suspect in suspects)
-    rule.calls = [witness.call for witness in witnesses[-3:]]
-    rule.callers = sorted({witness.caller for witness in witnesses})
-    rule.failure_kinds = sorted({suspect.kind for suspect in suspects})
-    own = is_parameter(evidence, rule.parameter)
-    rule.plain = rule.kind == "first" or (own and rule.kind != "rename" and rule.limit is None)
-    rule.from_error = rule.kind == "required" and not own and not rule.successes
-    return rule
-
-
-def is_parameter(evidence: Evidence, path: str) -> bool:
-    """With no schema, a top-level name that has worked; a deeper one may be the key of a free-form mapping."""
-    if evidence.definition:
-        return evidence.declares(path) or evidence.declares(path.removesuffix("[]"))
-    return "." not in path and path in evidence.worked
+def _rule(claim: Claim, proving: Sequence[Case], against: Sequence[Case], tool: ToolFacts) -> Rule:
+    kind = KINDS[claim.kind]
+    return Rule(
+        claim,
+        kind.sentence(claim),
+        sorted({case.witness for case in proving}),
+        failures=len(against),
+        successes=max(tool.worked.times(path) for path in kind.covers(claim)) or tool.worked.successes,
+        calls=list(dict.fromkeys(case.call for case in proving))[-3:],
+        signatures=sorted({case.signature for case in proving}),
+        disclosure=int(kind.disclosure(claim, tool)),
+    )

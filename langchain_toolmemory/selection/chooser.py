@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 
 import numpy as np
@@ -10,6 +10,7 @@ from cachebox import LRUCache
 from msgspec import Struct
 
 from langchain_toolmemory.core.call import ToolKey
+from langchain_toolmemory.core.caller import is_alone
 from langchain_toolmemory.errors import EmbeddingError, ToolMemoryError
 from langchain_toolmemory.recording.call_log import CallLog
 from langchain_toolmemory.recording.outages import FORGOTTEN_AFTER, outages
@@ -38,6 +39,7 @@ class _Fit(Struct):
     uses: list[int]
     down_until: list[float]
     embedded: bool
+    callers: frozenset[str]
 
 
 class Group:
@@ -56,12 +58,12 @@ class Group:
         except EmbeddingError:
             return self._ranked(fit, request, embed=False)
 
-    def sentence(self, request: str) -> str:
+    def sentence(self, request: str, may_hear: Callable[[frozenset[str]], bool]) -> str:
         """Empty while there is nothing to go on. Never raises for the store or the embedding model."""
         fit = self._fit.soon(_WAIT, first=4 * DEADLINE)
         if fit is None or sum(usage.calls for usage in fit.usages.values()) < _USES_TO_ADVISE:
             return ""
-        if self._embedder and not fit.embedded:
+        if (self._embedder and not fit.embedded) or not may_hear(fit.callers):
             return ""
         try:
             best, *others = ranked = self._ranked(fit, request, embed=True)
@@ -128,7 +130,10 @@ class Group:
         requests, scores = [use.request for use in uses], [use.score for use in uses]
         estimator = Estimator(requests, owners, scores, len(self._keys), vectors) if uses else None
         counts = [owners.count(number) for number in range(len(self._keys))]
-        self._last = _Fit(usages, estimator, counts, down_until, vectors is not None)
+        teachers = frozenset(
+            use.caller or str(use.at) for usage in usages.values() for use in usage.uses if not is_alone(use.caller)
+        )
+        self._last = _Fit(usages, estimator, counts, down_until, vectors is not None, teachers)
         return self._last
 
 

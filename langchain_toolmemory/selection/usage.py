@@ -7,7 +7,6 @@ from sqlalchemy import select
 
 from langchain_toolmemory.core.call import Call, ToolKey
 from langchain_toolmemory.recording.call_log import CallLog
-from langchain_toolmemory.recording.failure_kinds import category_of
 from langchain_toolmemory.recording.outages import CODES, SUCCESS
 from langchain_toolmemory.recording.totals import decode_totals
 from langchain_toolmemory.store.database import Database
@@ -57,5 +56,5 @@ def read_usage(
 
 def _use(call: Call) -> Usage:
     score = float(not call.failed) if call.score is None else call.score
-    code = CODES[category_of(call)] if call.failed else SUCCESS
+    code = CODES[call.failure_kind] if call.failure_kind else SUCCESS
     return Usage(call.request or "", call.caller or "", score, code, call.started_at.timestamp())

@@ -14,6 +14,9 @@ class Erasure(NamedTuple):
     callers: list[str]
     rows: Callable[[Table], ColumnElement[bool]]
     """Their rows in any table that has a `caller` column."""
+    tenant: str | None = None
+    """The tenant that they are in."""
+    whole_tenant: bool = False
 
 
 class Erasable:
@@ -26,6 +29,6 @@ class Erasable:
 
 
 def belongs_to(table: Table, caller: str) -> ColumnElement[bool]:
-    """The caller's rows, and those of the pairs that begin with them."""
-    prefix = pair_prefix(caller)
+    """The rows of a whole tenant, or of a caller and the pairs that begin with them."""
+    prefix = str(caller) if caller.endswith("\t") else pair_prefix(caller)
     return (table.c.caller == caller) | (func.substr(table.c.caller, 1, len(prefix)) == prefix)

@@ -49,6 +49,7 @@ calls = Table(
     Column("content", Text),
     Column("details", Text),
     Column("failure_kind", Text),
+    Column("tenant", Text),
 )
 
 tools = Table(
@@ -57,13 +58,16 @@ tools = Table(
     *_key("workspace", "tool", "origin"),
     Column("totals", Text),
     Column("pruned", Text),
-    Column("knowledge", Text),
+    Column("knowledge", Text, key="activity"),
     Column("rules", Text),
-    # The edition in which the rules last changed, and a value that changes with the tool's log.
-    Column("edition", BigInteger),
+    # Changes with the tool's log. Empty while the tool is waiting to be relearned.
     Column("revision", Text),
     Column("review_at", Double),
+    Column("decisions", Text),
 )
+
+# What rules are read off: one row for each tenant, and one with an empty tenant for all calls together.
+evidence = Table("toolmemory_evidence", metadata, *_key("workspace", "tool", "origin", "tenant"), Column("body", Text))
 
 guidelines = Table(
     "toolmemory_guidelines",

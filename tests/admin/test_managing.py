@@ -7,7 +7,9 @@ import pytest
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import StructuredTool, tool
 
-from langchain_toolmemory import ToolMemoryError, annotate_messages, with_memory
+from langchain_toolmemory.errors import ToolMemoryError
+from langchain_toolmemory.integrations.langchain.prompt import annotate_messages
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
 from langchain_toolmemory.testing import call
 from tests.support import (
     Agent,

@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from langchain_toolmemory import with_memory
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
 from langchain_toolmemory.testing import call
 from tests.support import TOKEN, Agent, as_user, eventually, everything_stored
 

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 from langchain_core.tools import BaseTool, StructuredTool, tool
 
-from langchain_toolmemory import ToolMemory, with_memory
 from langchain_toolmemory.cache import result_cache as results
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
+from langchain_toolmemory.memory import ToolMemory
 from tests.support import as_user, eventually, python
 
 ANA = as_user("ana")

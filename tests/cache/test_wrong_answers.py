@@ -12,8 +12,8 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, SecretStr
 
-from langchain_toolmemory import with_memory
 from langchain_toolmemory.cache import single_flight
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
 from langchain_toolmemory.testing import call
 from tests.support import Agent, as_user, everything_stored
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from langchain_toolmemory import ToolMemory
 from langchain_toolmemory.cli import main
+from langchain_toolmemory.memory import ToolMemory
 from tests.support import python, record_many, teach
 
 HOSTILE = "[bold]<script>alert(1)</script>\x1b[2J\u202e"

@@ -10,8 +10,11 @@ from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import SecretStr
 
-from langchain_toolmemory import ToolMemoryCallbackHandler, ToolMemoryError, ToolMemoryMiddleware, with_memory
 from langchain_toolmemory.core.caller import caller_named, identity_of
+from langchain_toolmemory.errors import ToolMemoryError
+from langchain_toolmemory.integrations.langchain.callback import ToolMemoryCallbackHandler
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
 from langchain_toolmemory.testing import ScriptedModel, call
 
 

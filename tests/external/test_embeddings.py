@@ -1,4 +1,4 @@
-from langchain_toolmemory import ToolMemory
+from langchain_toolmemory.memory import ToolMemory
 
 FACTS = ["Drives a red hatchback.", "Is allergic to peanuts.", "Works as a nurse."]
 

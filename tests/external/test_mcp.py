@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 from langchain.agents import create_agent
 
-from langchain_toolmemory import ToolMemory, ToolMemoryCallbackHandler, with_memory
+from langchain_toolmemory.integrations.langchain.callback import ToolMemoryCallbackHandler
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.testing import ScriptedModel, call
 from tests.support import Agent, as_user
 

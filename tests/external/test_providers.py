@@ -15,7 +15,9 @@ from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
 
-from langchain_toolmemory import ToolMemory, ToolMemoryMiddleware, annotate_messages, annotate_tools
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
+from langchain_toolmemory.integrations.langchain.prompt import annotate_messages, annotate_tools
+from langchain_toolmemory.memory import ToolMemory
 from tests.support import as_user, teach
 
 

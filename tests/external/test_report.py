@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from langchain_toolmemory import ToolMemory
 from langchain_toolmemory.cli import main
+from langchain_toolmemory.memory import ToolMemory
 from tests.support import record_many, teach
 
 HOSTILE = '"><img src=x onerror=alert(1)><script>document.title="owned"</script>'

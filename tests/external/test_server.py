@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 from langgraph_sdk import get_sync_client
 
-from langchain_toolmemory import ToolMemory
+from langchain_toolmemory.memory import ToolMemory
 from tests.support import eventually
 
 APP = '''

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from langchain_toolmemory import ToolMemoryError
+from langchain_toolmemory.errors import ToolMemoryError
 from tests.support import TOKEN, WordEmbeddings, answering, everything_stored
 
 

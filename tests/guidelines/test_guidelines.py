@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from langchain_toolmemory import ToolMemoryError
+from langchain_toolmemory.errors import ToolMemoryError
 from tests.support import record_many
 
 

@@ -7,7 +7,7 @@ import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.graph import START, MessagesState, StateGraph
 
-from langchain_toolmemory import create_summary_node
+from langchain_toolmemory.integrations.langchain.nodes import create_summary_node
 from langchain_toolmemory.store.counters import lease
 from tests.support import TOKEN, answering, eventually, prompts, record_many, verdicts
 

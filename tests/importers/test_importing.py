@@ -12,7 +12,8 @@ from langchain_core.messages import messages_to_dict
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langchain_toolmemory import ToolMemory, ToolMemoryError
+from langchain_toolmemory.errors import ToolMemoryError
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.testing import ScriptedModel, call
 from tests.support import TOKEN, as_user
 

@@ -1,7 +1,7 @@
 import pytest
 from langchain_core.tools import StructuredTool
 
-from langchain_toolmemory import with_memory
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
 from tests.support import record_many
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from langchain_toolmemory import ToolMemory, ToolMemoryError
+from langchain_toolmemory.errors import ToolMemoryError
+from langchain_toolmemory.memory import ToolMemory
 from tests.support import connected, record_many
 
 

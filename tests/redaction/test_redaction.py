@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from langchain_core.tools import StructuredTool, tool
 from pydantic import SecretStr
 
-from langchain_toolmemory import ToolMemoryError, with_memory
+from langchain_toolmemory.errors import ToolMemoryError
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
 from langchain_toolmemory.redaction.masker import masked_preview
 from langchain_toolmemory.redaction.scanner import Scanner
 from langchain_toolmemory.redaction.secret_formats import SECRETS

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.tools import StructuredTool, ToolException
 
-from langchain_toolmemory.core.string_formats import format_of, notation, rewritten_date
-from langchain_toolmemory.recording.failure_kinds import category_of, complaint_in, kind_of
+from langchain_toolmemory.rules.dates import notation, rewritten_date
 from langchain_toolmemory.testing import call
 from tests.support import CALLERS, Agent, record_many, teach
 

@@ -4,7 +4,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from langchain_toolmemory import ToolMemory, ToolMemoryError
+from langchain_toolmemory.errors import ToolMemoryError
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.search.index import SENTENCES, Index, Query
 from tests.support import python
 

@@ -4,7 +4,8 @@ import pytest
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langchain_toolmemory import ToolMemoryMiddleware, annotate_messages
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
+from langchain_toolmemory.integrations.langchain.prompt import annotate_messages
 from langchain_toolmemory.testing import call
 from tests.support import Agent, WordEmbeddings, as_user, eventually, record_many
 

@@ -10,7 +10,10 @@ import pytest
 from langchain_core.tools import StructuredTool, tool
 
 import langchain_toolmemory
-from langchain_toolmemory import ToolMemory, ToolMemoryError, create_memory_tools, with_memory
+from langchain_toolmemory.errors import ToolMemoryError
+from langchain_toolmemory.integrations.langchain.fact_tools import create_memory_tools
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.recording import writer
 from langchain_toolmemory.testing import call
 from tests import postgres

@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from langchain_toolmemory import ToolMemory
 from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.core.caller import Identity
 from langchain_toolmemory.core.context import CallContext
 from langchain_toolmemory.core.tool_spec import ToolSpec
+from langchain_toolmemory.memory import ToolMemory
 from tests.support import connected, python, record_many
 
 

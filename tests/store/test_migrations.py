@@ -5,7 +5,7 @@ import shutil
 import pytest
 from sqlalchemy import MetaData, inspect, select
 
-from langchain_toolmemory import ToolMemory
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.store import migrations, schema
 from tests.support import ROOT, connected, python
 

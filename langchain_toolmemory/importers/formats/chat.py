@@ -12,7 +12,7 @@ from langchain_toolmemory.core.messages import context_value, fields_of, role_of
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.importers.imported_call import ImportedCall, as_bytes, list_in, time_in
 from langchain_toolmemory.recording.failure_kinds import UNPARSEABLE
-from langchain_toolmemory.recording.outcome import UNEXPLAINED
+from langchain_toolmemory.recording.returned_errors import UNEXPLAINED
 
 NAME = 'a conversation with "messages"'
 
@@ -31,6 +31,7 @@ def calls(record: Mapping[str, Any]) -> Iterator[ImportedCall]:
     tools = [tool.get("function", tool) for tool in list_in(record, "tools") if isinstance(tool, Mapping)]
     specifications = {str(tool.get("name")): tool for tool in tools if isinstance(tool, Mapping)}
     at, request = time_in(record), None
+    said: list[str] = []
     asked: list[tuple[Any, str, Any]] = []
     for position, fields in enumerate(map(fields_of, list_in(record, "messages")), 1):
         if not (role := role_of(fields)):
@@ -39,8 +40,9 @@ def calls(record: Mapping[str, Any]) -> Iterator[ImportedCall]:
         so_far.update(as_bytes((role, text_of(content))))
         at = time_in(fields) or at
         found: list[tuple[str, Any, Any, str | None]] = []
-        if role == "user":
-            request = text_of(content)
+        if role in ("user", "system"):
+            said.append(text_of(content))
+            request = said[-1] if role == "user" else request
         elif role == "assistant" or fields.get("tool_calls"):
             new = [
                 _requested(call, position)
@@ -73,10 +75,12 @@ def calls(record: Mapping[str, Any]) -> Iterator[ImportedCall]:
                 error=error,
                 at=at,
                 request=request,
+                said=said,
                 caller=caller,
                 thread_id=name,
                 specification=specifications.get(tool),
             )
+            said = []
 
 
 def _unread_call(content: Any) -> str | None:

@@ -9,7 +9,7 @@ import xxhash
 
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.importers.imported_call import ImportedCall, as_bytes, list_in, time_in
-from langchain_toolmemory.recording.outcome import UNEXPLAINED
+from langchain_toolmemory.recording.returned_errors import UNEXPLAINED
 
 NAME = "a ReMe record"
 

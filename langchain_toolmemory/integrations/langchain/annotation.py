@@ -7,29 +7,29 @@ from cachebox import LRUCache
 from langchain_core.tools import BaseTool
 
 from langchain_toolmemory.engine import Engine
-from langchain_toolmemory.guidelines.snapshot import GuidelineSet
+from langchain_toolmemory.guidelines.edition import View
 from langchain_toolmemory.integrations.langchain._compat import private_fields, recast
 from langchain_toolmemory.integrations.langchain.tool_spec import metadata_with, options_of, spec_of, states_of
 
 T = TypeVar("T")
 
 
-_COPIES_KEPT = 4
+_COPIES_KEPT = 32
 
 
 class _Prepared(NamedTuple):
     tools: list[Any]
     """Held, so that their ids stay theirs."""
-    edition: GuidelineSet
+    edition: View
     real: list[BaseTool]
     states: list[object]
     shown: list[Any]
 
 
-_prepared: LRUCache[object, _Prepared] = LRUCache(32)
+_prepared: LRUCache[object, _Prepared] = LRUCache(512)
 
 
-def annotated(engine: Engine, tools: list[T], edition: GuidelineSet, limit: int) -> list[T]:
+def annotated(engine: Engine, tools: list[T], edition: View, limit: int) -> list[T]:
     """Providers' own tool dictionaries, and tools with nothing to say, pass through."""
     if not edition:
         return list(tools)
@@ -42,7 +42,7 @@ def annotated(engine: Engine, tools: list[T], edition: GuidelineSet, limit: int)
     return list(last.shown)
 
 
-def _annotated(engine: Engine, tool: BaseTool, edition: GuidelineSet, limit: int) -> BaseTool:
+def _annotated(engine: Engine, tool: BaseTool, edition: View, limit: int) -> BaseTool:
     spec = spec_of(tool)
     guideline = edition.get(spec.key)
     for shown, within, made in spec.annotated:

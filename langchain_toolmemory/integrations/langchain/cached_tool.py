@@ -10,6 +10,7 @@ from langchain_core.tools import BaseTool
 
 from langchain_toolmemory.cache.cached_call import CACHE_BOUNDARY, CachedCall
 from langchain_toolmemory.cache.lookup import EVERYONE, CachePolicy, Lookup
+from langchain_toolmemory.core.caller import whole_tenant
 from langchain_toolmemory.core.keys import digest, state_of
 from langchain_toolmemory.errors import logger
 from langchain_toolmemory.integrations.langchain._compat import private_fields
@@ -20,7 +21,7 @@ from langchain_toolmemory.integrations.langchain.tool_spec import spec_of
 from langchain_toolmemory.integrations.langchain.write_listener import watch_for
 from langchain_toolmemory.memory import ToolMemory, engine_of
 
-Scope = Literal["caller", "thread", "global"]
+Scope = Literal["caller", "thread", "tenant", "global"]
 
 
 class Caching:
@@ -49,7 +50,7 @@ class Caching:
         if run is None or run.claimed:
             return None
         run.claimed = True
-        identity = run.pending.identity if run.exact else identify(config, run.engine.caller, run.parent)
+        identity = run.pending.identity if run.exact else identify(config, run.engine.naming, run.parent)
         conversation = identity.thread_id or identity.run if self._scope == "thread" else ""
         if self._scope != "global" and (identity.caller is None or conversation is None):
             self._warn_once(
@@ -57,7 +58,8 @@ class Caching:
                 '"thread_id": ...}}, or ToolMemory(caller=...), or use scope="global" for public data'
             )
             return None
-        owner, (name, origin) = (EVERYONE if self._scope == "global" else str(identity.caller), spec_of(tool).key)
+        caller, (name, origin) = str(identity.caller or ""), spec_of(tool).key
+        owner = EVERYONE if self._scope == "global" else whole_tenant(caller) if self._scope == "tenant" else caller
         code = functions_of(tool) or [private_fields(tool)["_code"]]
         schema = run.pending.definition and run.pending.definition.schema
         whose = repr(
@@ -78,7 +80,7 @@ class Caching:
             or refresh == tool.name
             or (isinstance(refresh, list | tuple | set) and tool.name in refresh)
         )
-        lookup = Lookup(self._policy, key, tuple(code), owner, str(identity.caller or ""), arguments)
+        lookup = Lookup(self._policy, key, tuple(code), owner, caller, arguments)
         return CachedCall(
             run.engine.cache, lookup, run.pending, refresh=refresh, adapt=partial(_readdress, run.tool_call_id)
         )

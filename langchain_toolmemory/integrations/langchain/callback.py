@@ -23,8 +23,8 @@ from langchain_toolmemory.integrations.langchain.memory_lookup import MemoryHand
 from langchain_toolmemory.integrations.langchain.messages import request_in
 from langchain_toolmemory.integrations.langchain.tool_spec import OPTIONS, spec_of
 from langchain_toolmemory.memory import ToolMemory
-from langchain_toolmemory.recording.outcome import UNEXPLAINED
 from langchain_toolmemory.recording.recorder import PendingCall
+from langchain_toolmemory.recording.returned_errors import UNEXPLAINED
 
 _MAX_RUNNING = 100_000
 
@@ -80,7 +80,7 @@ class ToolMemoryCallbackHandler(MemoryHandler):
     ) -> None:
         config = current_config() or {"metadata": metadata}
         engine = engine_for(self.memory, config)
-        identity = identify(config, engine.caller, parent_run_id.hex if parent_run_id else None)
+        identity = identify(config, engine.naming, parent_run_id.hex if parent_run_id else None)
         if messages and not (metadata or {}).get("lc_source"):  # that marks a middleware's own model call
             engine.note_request(CallContext(identity, request_in(messages[0])))
 
@@ -141,7 +141,7 @@ class ToolMemoryCallbackHandler(MemoryHandler):
 
 
 def call_context(engine: Engine, config: Mapping[str, Any], parent: str | None = None) -> CallContext:
-    context = CallContext(identify(config, engine.caller, parent, current_config()), secrets=secrets_in_config(config))
+    context = CallContext(identify(config, engine.naming, parent, current_config()), secrets=secrets_in_config(config))
     if metadata := config.get("metadata"):
         context.metadata = {key: value for key, value in metadata.items() if is_user_key(key) and key != OPTIONS}
         context.agent = metadata.get("lc_agent_name")

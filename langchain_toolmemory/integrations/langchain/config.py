@@ -1,4 +1,4 @@
-"""Finds the caller in a run's config, taking the most trustworthy source first."""
+"""Finds the caller and the tenant in a run's config, taking the most trustworthy source first."""
 
 from collections.abc import Mapping
 from functools import cache, lru_cache
@@ -6,9 +6,9 @@ from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from langchain_toolmemory.core.caller import CallerOption, Identity, identity_of, is_given
+from langchain_toolmemory.core.caller import CallerOption, Identity, Naming, alone, identity_of, in_tenant, is_given
 from langchain_toolmemory.core.messages import context_value
-from langchain_toolmemory.errors import InputError, logger
+from langchain_toolmemory.errors import InputError, logger, warn_once
 from langchain_toolmemory.integrations.langchain._compat import RUNTIME, graph_run_id, runtime_context
 from langchain_toolmemory.redaction.secret_names import secrets_by_name
 from langchain_toolmemory.runtime.ids import new_id
@@ -18,12 +18,29 @@ _NOTHING: Mapping[str, Any] = {}
 
 
 def identify(
-    config: Mapping[str, Any], option: CallerOption, run: str | None = None, enclosing: Mapping[str, Any] | None = None
+    config: Mapping[str, Any], naming: Naming, run: str | None = None, enclosing: Mapping[str, Any] | None = None
 ) -> Identity:
     """`enclosing` is the config of the run that makes the call."""
-    configurable = own = config.get("configurable") or _NOTHING
+    own = config.get("configurable") or _NOTHING
     if enclosing and RUNTIME not in own:
-        config = {**config, "configurable": (configurable := _inheriting(own, config, enclosing))}
+        config = {**config, "configurable": _inheriting(own, config, enclosing)}
+    identity = _user(config, naming.caller, run, own)
+    if naming.tenant is None:
+        return identity
+    try:
+        if is_given(tenant := naming.tenant(config) if callable(naming.tenant) else naming.tenant):
+            return in_tenant(identity, tenant)
+        reason = "tenant= returned nothing"
+    except Exception as error:
+        reason = f"tenant= raised {type(error).__name__}"
+    warn_once(f"A run has no tenant, so it shares no cache, facts or lessons: {reason}.")
+    runtime = (config.get("configurable") or _NOTHING).get(RUNTIME)
+    return alone(identity, (runtime and graph_run_id(runtime)) or run or new_id())
+
+
+def _user(config: Mapping[str, Any], option: CallerOption, run: str | None, own: Mapping[str, Any]) -> Identity:
+    configurable = config.get("configurable") or _NOTHING
+
     runtime, name, thread_id = configurable.get(RUNTIME), configurable.get("user_id"), configurable.get("thread_id")
     try:
         if runtime is not None:

@@ -5,10 +5,12 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
+from langchain_toolmemory.core.call import FailureKind
 from langchain_toolmemory.core.context import Message, Step
-from langchain_toolmemory.core.messages import text_of
-from langchain_toolmemory.guidelines.hints import HINT
+from langchain_toolmemory.core.messages import text_of, tool_result
+from langchain_toolmemory.guidelines.hints import HINT, with_hint
 from langchain_toolmemory.integrations.langchain.tool_spec import OPTIONS
+from langchain_toolmemory.recording.failure_kinds import failure_kind_of
 from langchain_toolmemory.recording.outcome import outcome_of
 from langchain_toolmemory.recording.recorder import REQUEST_READ
 
@@ -32,6 +34,14 @@ def appended(content: str | list[Any], text: str) -> str | list[Any]:
     return f"{content}\n\n{text}" if isinstance(content, str) else [*content, {"type": "text", "text": text}]
 
 
+def hinted(content: str | list[Any], hint: str) -> str | list[Any]:
+    if isinstance(content, str):
+        return with_hint(content, hint)
+    if len(content) == 1 and isinstance(block := content[0], dict) and isinstance(block.get("text"), str):
+        return [{**block, "text": with_hint(block["text"], hint)}]
+    return appended(content, hint)
+
+
 def neutral(message: BaseMessage) -> Message:
     if is_request(message):
         return Message("request", text_of(message.content), message.id)
@@ -45,16 +55,25 @@ def with_note(message: BaseMessage, note: str) -> BaseMessage:
     return message.model_copy(update={"content": appended(message.content, note), "response_metadata": metadata})
 
 
-def steps_in(messages: Sequence[Any]) -> list[Step]:
-    steps, asked = [], dict[str | None, ToolCall]()
+def steps_in(messages: Sequence[Any]) -> list[Step | str | None]:
+    steps: list[Step | str | None] = [None] if len(messages) > _MESSAGES_READ else []
+    asked = dict[str | None, ToolCall]()
     for message in messages[-_MESSAGES_READ:]:
         if isinstance(message, AIMessage):  # some providers reuse ids, so only the latest request counts
             asked = {call["id"]: call for call in message.tool_calls}
-        elif isinstance(message, ToolMessage) and (call := asked.get(message.tool_call_id)):
-            # By its start and end alone, since a long thread has many to look at.
-            text = text_of(message.content)
-            failed = (
-                message.status == "error" or f"\n{HINT}" in text[-1000:] or outcome_of(text[:1000]).status != "success"
-            )
-            steps.append(Step(call["name"], call["args"], text, failed))
+        elif isinstance(message, ToolMessage):
+            call, text = asked.get(message.tool_call_id), text_of(message.content)
+            steps.append(Step(call["name"], call["args"], text, _failure(message, text)) if call else None)
+        elif isinstance(message, BaseMessage):
+            # A summary has lost what it replaced, and a picture may hold any value.
+            whole = "lc_source" not in message.additional_kwargs and isinstance(tool_result(message.content)[0], str)
+            steps.append(text_of(message.content) if whole else None)
     return steps
+
+
+def _failure(message: ToolMessage, text: str) -> FailureKind | None:
+    # By its start and end alone, since a long thread has many to look at.
+    head, hint, _ = text.rpartition(f"\n\n{HINT}") if HINT in text[-1500:] else ("", "", "")
+    read = head if hint else text
+    read = read if len(read) <= 2000 else f"{read[:1500]}\n{read[-500:]}"
+    return failure_kind_of(read) if hint or message.status == "error" else outcome_of(read).kind

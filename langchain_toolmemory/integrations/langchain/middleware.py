@@ -36,7 +36,7 @@ from langchain_toolmemory.integrations.langchain.callback import (
 )
 from langchain_toolmemory.integrations.langchain.config import identify
 from langchain_toolmemory.integrations.langchain.memory_lookup import attached, memory_for
-from langchain_toolmemory.integrations.langchain.messages import appended, request_in, steps_in
+from langchain_toolmemory.integrations.langchain.messages import hinted, request_in, steps_in
 from langchain_toolmemory.integrations.langchain.prompt import NoteOptions, Prompt
 from langchain_toolmemory.integrations.langchain.repairs import repair_of, with_repairs
 from langchain_toolmemory.integrations.langchain.thinking import replayable, stamped
@@ -164,7 +164,7 @@ class _ToolStep:
         messages = context_value(request.state, "messages") or ()
         self._repair = repair_of(request.tool_call, messages) if repairs else None
         context = CallContext(
-            identify(self._config, self._engine.caller), request_in(messages), steps=steps_in(messages)
+            identify(self._config, self._engine.naming), request_in(messages), steps=steps_in(messages)
         )
         self._call = MiddlewareCall(context, request.tool_call["id"], self._repair and self._repair["original"])
 
@@ -206,7 +206,7 @@ class _ToolStep:
         # A direct result goes to the user, not the model.
         if not notes or (request.tool and request.tool.return_direct):
             return result
-        return result.model_copy(update={"content": appended(result.content, "\n".join(notes))})
+        return result.model_copy(update={"content": hinted(result.content, "\n".join(notes))})
 
 
 def _record_mistake(

@@ -59,7 +59,7 @@ def create_ingest_node(memory: ToolMemory | None = None) -> Runnable[Any, dict[s
         raise InputError("create_ingest_node needs a model. Pass one as ToolMemory(model=...).")
 
     def ingest(engine: Engine, state: Any, config: RunnableConfig) -> None:
-        user = engine.fact_tools(CallContext(identify(config, engine.caller), project=hosts_project(config)))
+        user = engine.fact_tools(CallContext(identify(config, engine.naming), project=hosts_project(config)))
         messages = context_value(state, "messages") or []
         asked = [position for position, message in enumerate(messages) if is_request(message)]
         # From the reply before the request, since "yes, do that" settles what was proposed there.

@@ -88,7 +88,7 @@ class Prompt:
             self.engine = engine = engine_for(memory, config)
             agent = (config.get("metadata") or {}).get("lc_agent_name")
             self.context = CallContext(
-                identify(config, engine.caller), request_in(messages), agent, hosts_project(config)
+                identify(config, engine.naming), request_in(messages), agent, hosts_project(config)
             )
             engine.note_request(self.context)
             self._wanted = notes.request(messages, self._tools, self.context) if notes else None

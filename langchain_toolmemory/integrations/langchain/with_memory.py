@@ -64,7 +64,7 @@ def with_memory(
         deterministic: Cache successes. For a list, this may name the tools to cache.
         ttl: Seconds that a result is kept: one number, or one for each name. Otherwise the tool's
             `metadata["toolmemory"]["ttl"]`, or five minutes.
-        scope: Who shares a result: one `"caller"`, one `"thread"`, or everyone (`"global"`).
+        scope: Who shares a result: one `"caller"`, one `"thread"`, one `"tenant"`, or everyone (`"global"`).
         persist: Also keep results in the database, for other workers and restarts.
         invalidated_by: Tools that change this one's data.
         key: Takes any of the tool's parameters, or `config`, by name, and returns what else the result depends on.
@@ -77,7 +77,7 @@ def with_memory(
         InputError: An option names no tool or needs `deterministic`, or the tool cannot be cached safely.
     """
     if scope not in get_args(Scope):
-        raise InputError(f'scope must be "caller", "thread" or "global", not {scope!r}.')
+        raise InputError(f'scope must be "caller", "thread", "tenant" or "global", not {scope!r}.')
     invalidated_by = [invalidated_by] if isinstance(invalidated_by, str | BaseTool) else list(invalidated_by)
     writers = names_in(invalidated_by)
     cached = deterministic if isinstance(deterministic, bool) else names_in(deterministic)

@@ -1,3 +1,20 @@
--- Format 2. It only adds, so the step is quick however long the log is.
+-- Format 2. No call is rewritten.
 ALTER TABLE toolmemory_calls ADD COLUMN failure_kind TEXT;
+ALTER TABLE toolmemory_calls ADD COLUMN tenant TEXT;
+CREATE INDEX toolmemory_calls_tenant ON toolmemory_calls (workspace, tenant, started_at) WHERE tenant IS NOT NULL;
 CREATE INDEX toolmemory_cache_caller ON toolmemory_cache (workspace, caller);
+
+CREATE TABLE toolmemory_evidence (
+    workspace TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (workspace, tool, origin, tenant)
+);
+
+DROP INDEX toolmemory_tools_edition;
+ALTER TABLE toolmemory_tools DROP COLUMN edition;
+ALTER TABLE toolmemory_tools ADD COLUMN decisions TEXT NOT NULL DEFAULT '{}';
+-- Format 1's rules were not all proven. An empty revision has each tool relearned from the log.
+UPDATE toolmemory_tools SET rules = '[]', revision = '', review_at = 0;

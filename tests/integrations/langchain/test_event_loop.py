@@ -5,7 +5,9 @@ from langchain_core.tools import tool
 from langsmith import Client, tracing_context
 
 import langchain_toolmemory
-from langchain_toolmemory import ToolMemory, create_memory_tools, with_memory
+from langchain_toolmemory.integrations.langchain.fact_tools import create_memory_tools
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.testing import call
 from tests.support import Agent
 

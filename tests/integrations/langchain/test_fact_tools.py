@@ -6,7 +6,9 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from langchain_toolmemory import create_ingest_node, create_memory_tools, with_memory
+from langchain_toolmemory.integrations.langchain.fact_tools import create_memory_tools
+from langchain_toolmemory.integrations.langchain.nodes import create_ingest_node
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
 from langchain_toolmemory.testing import call
 from tests.support import TOKEN, Agent, WordEmbeddings, answering, as_user, everything_stored, prompts
 

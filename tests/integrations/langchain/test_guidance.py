@@ -12,8 +12,9 @@ from langgraph.types import Command
 from pydantic import BaseModel
 from sqlalchemy import Engine, event
 
-from langchain_toolmemory import aannotate_tools, annotate_tools, create_summary_node
 from langchain_toolmemory.guidelines import thread_pins
+from langchain_toolmemory.integrations.langchain.nodes import create_summary_node
+from langchain_toolmemory.integrations.langchain.prompt import aannotate_tools, annotate_tools
 from langchain_toolmemory.testing import call
 from tests.support import CALLERS, Agent, as_user, eventually, record_many, teach
 

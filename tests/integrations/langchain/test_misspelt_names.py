@@ -3,7 +3,8 @@
 import pytest
 from langchain_core.tools import tool
 
-from langchain_toolmemory import ToolMemory, with_memory
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.testing import call
 from tests.support import Agent
 

@@ -12,7 +12,7 @@ from langchain_core.tools import tool
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from langchain_toolmemory import ToolMemoryMiddleware
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
 from langchain_toolmemory.testing import ScriptedModel, call
 from tests.support import Agent, as_user, teach
 

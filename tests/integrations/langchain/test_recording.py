@@ -12,14 +12,12 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
-from langchain_toolmemory import (
-    ToolMemory,
-    ToolMemoryCallbackHandler,
-    ToolMemoryMiddleware,
-    annotate_messages,
-    with_memory,
-)
 from langchain_toolmemory.integrations.langchain import callback, memory_lookup
+from langchain_toolmemory.integrations.langchain.callback import ToolMemoryCallbackHandler
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
+from langchain_toolmemory.integrations.langchain.prompt import annotate_messages
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.testing import ScriptedModel, call
 from tests.support import Agent, as_user
 

@@ -2,7 +2,7 @@ import pytest
 from langchain.agents.middleware.tool_search import ToolSearchMiddleware
 from langchain_core.tools import StructuredTool
 
-from langchain_toolmemory import ToolMemoryRetriever
+from langchain_toolmemory.integrations.langchain.retriever import ToolMemoryRetriever
 from langchain_toolmemory.testing import call
 from tests.support import Agent, WordEmbeddings, record_many
 

@@ -13,7 +13,7 @@ from langchain_tests.unit_tests import ToolsUnitTests
 from langgraph.store.memory import InMemoryStore
 from pydantic import BaseModel
 
-from langchain_toolmemory import with_memory
+from langchain_toolmemory.integrations.langchain.with_memory import with_memory
 from langchain_toolmemory.testing import ScriptedModel, call
 from tests.support import as_user
 

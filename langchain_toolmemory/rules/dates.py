@@ -1,10 +1,7 @@
-"""The form of a text, with its value left out: a date layout, a mask such as `AAA-9999`, or a broad class.
-
-A date's layout is a `strptime` format. One whose day and month could be either way round has both,
-joined by `|`.
-"""
+"""The layouts of dates, as `strptime` formats. One whose day and month could be either way round has both, joined by `|`."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -19,9 +16,7 @@ _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 _DAY_THEN_NAME = re.compile(rf"\d\d?([ -]){_MONTH}(,? |-)\d{{4}}")
 _NAME_THEN_DAY = re.compile(rf"{_MONTH} \d\d?(,? )\d{{4}}")
-_PROSE = re.compile(r"[^\W\d]+ +[^\W\d]")  # two words, which nothing below starts with
-_CODE = re.compile(r"[A-Z0-9#+_./:-]{1,24}")
-_MASK = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789", "A" * 26 + "9" * 10)
+
 
 _NOTATION = {
     "%Y": "YYYY", "%m": "MM", "%d": "DD", "%H": "HH", "%I": "hh", "%M": "MM", "%S": "SS", "%f": "ffffff",
@@ -33,51 +28,21 @@ _STATED_NOTATION = re.compile(
     r"(?i)\b(YYYY([-/.]?)MM\2DD|DD([-/.])MM\3YYYY|MM([-/.])DD\4YYYY)(?:([T ])HH:MM(:SS)?(Z)?)?\b"
 )
 
-TEXT = "free text"
-_CLASSES = [
-    ("empty", re.compile(r"\s*")),
-    ("a URL with its scheme", re.compile(r"[a-z][a-z0-9+]*://\S+")),
-    ("an email address", re.compile(r"[^\s@,]+@[^\s@,]+\.\w+")),
-    ("a UUID", re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")),
-    ("an absolute path", re.compile(r"/.*")),
-    ("text that starts with #", re.compile(r"#[^\W\d]\S*")),
-    ("text that starts with @", re.compile(r"@\S+")),
-    ("lower case without spaces", re.compile(r"[a-z0-9_.-]*[a-z][a-z0-9_.-]*")),
-]
-
-
-def format_of(text: str) -> str:
-    return TEXT if len(text) > 4 * _LONGEST_FORMATTED or _PROSE.match(text) else _format_of(text)
-
 
 @lru_cache(maxsize=4096)
-def _format_of(text: str) -> str:
-    if len(text) <= _LONGEST_FORMATTED and text[-1:].isalnum() and (layouts := _date_layouts(text)):
-        return "|".join(layouts)
-    for name, pattern in _CLASSES:
-        if pattern.fullmatch(text):
-            return name
-    return f"={text.translate(_MASK)}" if _CODE.fullmatch(text) else TEXT
+def layout_of(text: str) -> str:
+    """Empty if it is not a date or a time."""
+    return "|".join(_date_layouts(text)) if len(text) <= _LONGEST_FORMATTED and text[-1:].isalnum() else ""
 
 
-def is_date(form: str) -> bool:
-    return form.startswith("%")
-
-
-def fits(form: str, accepted: list[str]) -> bool:
+def fits(form: str, accepted: Iterable[str]) -> bool:
     """An ambiguous date fits if either reading does."""
     readings = form.split("|")
     return any(reading in known.split("|") for known in accepted for reading in readings)
 
 
-def notation(form: str) -> str:
-    if is_date(form):
-        return _DIRECTIVE.sub(lambda found: _NOTATION[found[0]], form).replace("|", " or ")
-    if not form.startswith("="):
-        return form
-    if len(kinds := set(form[1:])) == 1 and kinds <= {"A", "9"}:
-        return f"{len(form) - 1} {'digits' if '9' in kinds else 'capital letters'}"
-    return f"{form[1:]} (A is a capital letter, 9 a digit)" if "A" in form else f"{form[1:]} (9 is a digit)"
+def notation(layout: str) -> str:
+    return _DIRECTIVE.sub(lambda found: _NOTATION[found[0]], layout).replace("|", " or ")
 
 
 def stated_layout(message: str) -> str | None:
@@ -93,8 +58,8 @@ def stated_layout(message: str) -> str | None:
 
 def rewritten_date(text: str, layout: str) -> str | None:
     """The same moment in another layout, unless that takes a guess, or adds or loses anything."""
-    form = format_of(text)
-    if not is_date(form) or "|" in layout or "%-" in layout or _precision(form) != _precision(layout):
+    form = layout_of(text)
+    if not form or "|" in layout or "%-" in layout or _precision(form) != _precision(layout):
         return None
     with suppress(ValueError):
         moments = {_parsed(_ORDINAL.sub("", text), reading) for reading in form.split("|")}
@@ -107,7 +72,7 @@ def rewritten_date(text: str, layout: str) -> str | None:
 
 def reads_one_way(date: str, layout: str) -> bool:
     """Whether it is the same day in every locale. Dots mean that the day is first; slashes and dashes do not say."""
-    readings = format_of(date).split("|")
+    readings = layout_of(date).split("|")
     return layout.startswith("%d.") or len({_parsed(date, reading) for reading in readings}) == 1
 
 
