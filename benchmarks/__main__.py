@@ -12,7 +12,7 @@ os.environ.update(MEM0_TELEMETRY="False", LANGSMITH_TRACING="false", HF_HUB_DISA
 
 NEEDS_NOTHING = ["recording", "caching", "prompting", "interfaces", "store", "soak"]
 NEEDS_DATA = ["traces", "choice", "retrieval", "recall", "fact_speed"]
-NEEDS_MODEL = ["model_repair", "model_choice"]
+NEEDS_MODEL = ["model_examples", "model_repair", "model_choice"]
 
 
 def main() -> None:

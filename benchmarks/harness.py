@@ -2,8 +2,11 @@
 
 import gc
 import gzip
+import hashlib
 import json
 import math
+import re
+import shutil
 import statistics
 import tempfile
 import time
@@ -14,7 +17,11 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import httpx
+from langchain_core.caches import BaseCache
 from langchain_core.embeddings import Embeddings
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration
 
 from langchain_toolmemory.memory import ToolMemory
 from tests.postgres import Server
@@ -70,7 +77,37 @@ class Bench(ExitStack):
 
         if self.model_url is None:
             raise SystemExit("This benchmark needs --model-url; see docs/benchmarks.md.")
-        return ChatOpenAI(base_url=self.model_url, api_key="unused", model="local", temperature=0, max_tokens=150)
+        name = httpx.get(f"{self.model_url}/models").json()["data"][0]["id"]
+        cache = Replies(Path(tempfile.gettempdir()) / "toolmemory-replies")
+        return ChatOpenAI(
+            base_url=self.model_url, api_key="unused", model=name, temperature=0, max_tokens=150, cache=cache
+        )
+
+
+class Replies(BaseCache):
+    """A model's replies by prompt, one to a file, so that a rerun is quick and survives a restart."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        folder.mkdir(exist_ok=True)
+
+    def _file(self, prompt: str, model: str) -> Path:
+        said = [
+            [one["kwargs"].get(name) for name in ("type", "content")]
+            + [(c["name"], c["args"]) for c in one["kwargs"].get("tool_calls", ())]
+            for one in json.loads(prompt)
+        ]
+        return self._folder / hashlib.sha256(re.sub(r"lc_[\w-]{36}", "", repr((said, model))).encode()).hexdigest()
+
+    def lookup(self, prompt: str, llm_string: str) -> Any:
+        file = self._file(prompt, llm_string)
+        return [ChatGeneration(message=AIMessage(**json.loads(file.read_text())))] if file.exists() else None
+
+    def update(self, prompt: str, llm_string: str, return_val: Any) -> None:
+        self._file(prompt, llm_string).write_text(return_val[0].message.model_dump_json(exclude={"id"}))
+
+    def clear(self, **_: Any) -> None:
+        shutil.rmtree(self._folder)
 
 
 def interleaved(

@@ -19,7 +19,7 @@ from langchain_toolmemory.guidelines.checks import broken_lines, repaired, rules
 from langchain_toolmemory.guidelines.description import Description, described
 from langchain_toolmemory.guidelines.due import Due
 from langchain_toolmemory.guidelines.edition import View
-from langchain_toolmemory.guidelines.hints import HINT, hints_for, nearest_tool
+from langchain_toolmemory.guidelines.hints import HINT, hints_for, name_hints, nearest_tool
 from langchain_toolmemory.guidelines.lines import Line
 from langchain_toolmemory.guidelines.notes import NoteRequest, NoteWriter
 from langchain_toolmemory.guidelines.scheduler import Scheduler
@@ -124,7 +124,9 @@ class Engine:
         if rules := self._rules(pending.tool, pending.definition, Audience.of(pending.identity.caller)):
             logged = self._recorder.logged_args(pending.tool.name, args)
             rules = broken_lines(rules, view_of(logged, pending.definition, pending.mentions, pending.after))
-        told += hints_for(pending, args, rules, context.steps or ())
+        thread, steps = self._pins.known(pending.identity, renew=False), context.steps or ()
+        names = name_hints(pending, args, thread.guidelines if thread else {}, steps, real_tools)
+        told += hints_for(pending, args, rules, names, steps)
         return HINT + " ".join(told) if told else ""
 
     def rank(self, query: str, tools: Iterable[ToolSpec], k: int, *, wait: bool) -> list[tuple[int, float]]:

@@ -181,9 +181,9 @@ class ToolMemory:
         self._cache = cache = ResultCache(db, writer, recorder)
         self._learner = learner = Learner(db, log, Publisher(shared))
         self._snapshots = snapshots = SnapshotCache(db, shared)
-        self._checker = Checker(db, log, recorder, learner, shared)
+        self._checker = Checker(db, log, recorder, learner, shared, snapshots)
         self._scheduler, self._chooser = Scheduler(db, log, learner, llm, scanner, shared), Chooser(db, log, embedder)
-        self._insights, self._pruner = Insights(db, log, learner.repository), Pruner(db, log, learner.repository, cache)
+        self._insights, self._pruner = Insights(db, log, learner.repository), Pruner(db, log, learner, cache)
         self._eraser = eraser = Eraser(db, learner, cache, snapshots)
         pins = ThreadPins(db, log, writer, snapshots, checked_fraction(holdout, "holdout"))
         self._fact_rows = rows = FactRepository(db, shares_everything=shared.everything and not review)
@@ -396,7 +396,9 @@ class ToolMemory:
         self._snapshots.refresh()
         current = sorted(self._snapshots.current.contents.guidelines.items())
         return [
-            one.public(self._sharing.told(STRANGER, one)) for key, one in current if names is None or key.name in names
+            one.public([line for line in self._sharing.told(STRANGER, one) if line.kind != "correction"])
+            for key, one in current
+            if names is None or key.name in names
         ]
 
     def guideline(

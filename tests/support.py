@@ -136,11 +136,11 @@ def python(code, *arguments, **options):
     )
 
 
-def teach(memory, tool, wrong, right, error="ValueError: invalid input", callers=CALLERS):
+def teach(memory, tool, wrong, right, error="ValueError: invalid input", callers=CALLERS, tenant=None):
     """Each caller fails once, then retries with success."""
     for caller in callers:
-        memory.record(tool, wrong, error=error, caller=caller, thread_id="lesson")
-        memory.record(tool, right, output="ok", caller=caller, thread_id="lesson")
+        memory.record(tool, wrong, error=error, caller=caller, thread_id="lesson", tenant=tenant)
+        memory.record(tool, right, output="ok", caller=caller, thread_id="lesson", tenant=tenant)
     memory.flush()
 
 

@@ -59,7 +59,7 @@ class Eraser:
             db.lock(connection, "tools", [key.name])
             calls, *_ = [
                 db.delete(connection, table, tool=key.name, origin=key.origin)
-                for table in (schema.calls, schema.tools, schema.evidence, schema.guidelines)
+                for table in (schema.calls, schema.tools, schema.evidence, schema.examples, schema.guidelines)
             ]
             self._learner.repository.note_rewritten(connection)
             self._cache.invalidate(connection, key.name, None, {})

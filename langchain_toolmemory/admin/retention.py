@@ -13,7 +13,7 @@ from langchain_toolmemory.cache.result_cache import ResultCache
 from langchain_toolmemory.core.clock import HOUR, Duration, seconds
 from langchain_toolmemory.core.validation import checked_count
 from langchain_toolmemory.errors import InputError
-from langchain_toolmemory.guidelines.repository import ToolRepository
+from langchain_toolmemory.guidelines.learner import Learner
 from langchain_toolmemory.recording.call_log import PAGE, POSITION, CallLog
 from langchain_toolmemory.store.counters import lease
 from langchain_toolmemory.store.database import Database
@@ -31,8 +31,8 @@ def checked_retention(older_than: Duration | None, keep: int | None) -> tuple[fl
 
 
 class Pruner:
-    def __init__(self, db: Database, log: CallLog, repository: ToolRepository, cache: ResultCache) -> None:
-        self._db, self._log, self._repository, self._cache = db, log, repository, cache
+    def __init__(self, db: Database, log: CallLog, learner: Learner, cache: ResultCache) -> None:
+        self._db, self._log, self._learner, self._repository, self._cache = db, log, learner, learner.repository, cache
 
     def rotate(self, older_than: float | None, keep: int | None, archive: str | os.PathLike[str] | None) -> None:
         with lease(self._db, "rotation", HOUR) as held:
@@ -63,8 +63,8 @@ class Pruner:
                 page = log.fetch(connection, log.matching(these := calls.c.id.in_([call.id for call in page])))
                 if file:
                     write_lines(file, [*[header_of(db, archive=True)] * first, *map(CallLine, page)], durably=True)
-                for call in page:
-                    states[call.key].pruned.add([call])
+                for key, state in states.items():
+                    self._learner.prune(connection, state, [call for call in page if call.key == key])
                 removed = db.delete(connection, calls, these)
             texts = {(call.caller or "", db.hash(call.request)) for call in page if call.request}
             db.delete(connection, vectors, tuple_(vectors.c.caller, vectors.c.text_hash).in_(texts))

@@ -17,7 +17,7 @@ TRANSIENT: tuple[FailureKind, ...] = ("outage", "timeout", "rate_limit")
 CHARACTERS_PER_TOKEN = 4
 REQUEST, NOWHERE = "<request>", "<nowhere>"
 
-_CONTENTS = ("args", "original_args", "output", "error", "request", "metadata", "summary", "evaluation")
+_CONTENTS = ("args", "original_args", "output", "error", "request", "metadata", "summary", "evaluation", "names")
 
 
 class ToolKey(NamedTuple):
@@ -97,6 +97,8 @@ class Call(Struct, omit_defaults=True, kw_only=True, gc=False):
     result_hash: str | None = None
     failure_kind: FailureKind | None = None
     mentions: dict[str, Mention] | None = None
+    names: str | None = None
+    """For a look-up, the names in its whole result, one to a line."""
 
     @property
     def key(self) -> ToolKey:

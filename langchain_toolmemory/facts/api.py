@@ -47,8 +47,8 @@ Reranker = Callable[[str, list[str]], Sequence[float]]
 class Facts:
     """`memory.facts`: what is remembered about each user.
 
-    Every method takes `caller`, the id of the user concerned, with their `tenant` if they have one, and reaches no other
-    caller's facts. With a tenant alone it reaches the tenant's own facts, which all its callers read and none can
+    Every method takes `caller`, the id of the user concerned, with their `tenant` if they have one, and reaches no
+    other caller's facts. With a tenant alone it reaches the tenant's facts, which all its callers read and none can
     change. A fact with no `project` holds in all of them. `owner` is `"user"`, or the name of an agent for its own
     notes. Each method has an async form, such as `aremember`, and raises `InputError` for bad input or
     `StoreUnavailableError` in an outage.

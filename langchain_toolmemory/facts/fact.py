@@ -12,6 +12,7 @@ from langchain_toolmemory.redaction.scanner import storable
 from langchain_toolmemory.types import Fact
 
 USER = "user"
+UNNAMED_AGENT = "agent"
 GENERAL = "general"
 MAX_CONTENT = 4000
 MAX_LABEL = 100

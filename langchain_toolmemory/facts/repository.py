@@ -1,4 +1,4 @@
-"""Facts in the database. A namespace is one caller's facts, one tenant's, or the agents' notes that all callers share."""
+"""Facts in the database. A namespace is one caller's facts, one tenant's, or the agents' notes that all share."""
 
 import time
 from collections.abc import Collection, Iterable

@@ -27,7 +27,7 @@ def request_hash(fact_id: str, logged_request: str) -> str:
 
 
 class FactScrubber:
-    """`elsewhere` is told the callers, and the tools whose errors quoted the fact, in the same transaction."""
+    """`elsewhere` is told the callers, and the tools whose calls quoted the fact, in the same transaction."""
 
     def __init__(
         self, db: Database, log: CallLog, elsewhere: Callable[[Connection, set[str], set[ToolKey]], None]
@@ -50,7 +50,7 @@ class FactScrubber:
             quoted_by |= {
                 call.key
                 for call, clean in changed
-                if call.failed and (clean.error, clean.args) != (call.error, call.args)
+                if (clean.error, clean.args, clean.names) != (call.error, call.args, call.names)
             }
             own.update(call.caller for call, _ in changed if call.caller)
         texts = [db.hash(text) for text in (*removed, *(fact.content for fact in facts))]

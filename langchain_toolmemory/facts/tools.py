@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from langchain_toolmemory.core.context import CallContext
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.facts.api import Facts
-from langchain_toolmemory.facts.fact import USER, checked_text, newest_first
+from langchain_toolmemory.facts.fact import UNNAMED_AGENT, USER, checked_text, newest_first
 from langchain_toolmemory.facts.repository import FactRepository
 from langchain_toolmemory.types import Fact, RememberResult
 
@@ -45,7 +45,7 @@ class FactToolContext:
                 '{"configurable": {"user_id": ...}} or set ToolMemory(caller=...).'
             )
         self._rows, self._context, self.facts, self.caller = rows, context, facts, context.identity.caller
-        self.agent, self.request = context.agent or "agent", context.request
+        self.agent, self.request = context.agent or UNNAMED_AGENT, context.request
         self.owners = [USER, self.agent]
         self.notes: dict[str, Any] = {}
 

@@ -51,6 +51,8 @@ class Activity(Struct, omit_defaults=True):
     parameters: list[str] = []
     """The paths that successes have had."""
     summary: list[Line] = []
+    examples: list[Line] = []
+    """Chosen from all callers' calls together."""
     summarized_calls: int = 0
     summarized_at: float = 0.0
     summarized_rate: float | None = None

@@ -49,7 +49,7 @@ class Guidelines:
         self._repository, self._publisher = learner.repository, learner.publisher
 
     def proposals(self, tool: str | None = None) -> list[Proposal]:
-        """Returns the lines that wait for approval, for one tool or all. Those that would save most failures come first."""
+        """Returns the lines that wait for approval, for one tool or all. Most failures saved come first."""
         states = self._states()
         if tool is not None and not (states := [state for state in states if state.key.name == name_of(tool)]):
             raise InputError(f"No tool named {name_of(tool)} has been called.")
@@ -75,6 +75,7 @@ class Guidelines:
         """Refuses a proposal for good, or withdraws a live line from descriptions, hints and repairs at once."""
         with self._deciding(id) as (connection, state, _):
             state.decisions[id] = Decision()
+            self._learner.examples.withdraw(connection, state, id)
             self._publisher.update(state, author=author)
             self._repository.unpin_threads(connection)
 
@@ -151,9 +152,23 @@ class Guidelines:
 
     @contextmanager
     def _deciding(self, name: str) -> Iterator[tuple[Connection, ToolState, Line]]:
-        for key in (state.key for state in self._states() if _line_named(state, name)):
-            with self._editing(*key) as (connection, state):
-                if line := _line_named(state, name):  # an erasure may have come in between
+        keys, pools = [state.key for state in self._states() if _line_named(state, name)], self._learner.examples.pools
+        with self._db.read() as connection:
+            keys = keys or list(filter(None, [pools.tool_showing(connection, name)]))
+        for key in keys:
+            with self._editing(*key) as (connection, state):  # an erasure may have come in between
+                shown = (
+                    line
+                    for one in pools.showing(connection, key, name).values()
+                    for old in one.versions
+                    for line in old.lines
+                )
+                own = (
+                    replace(line, private=True, reach=Reach(frozenset([line.teacher]), disclosure=1))
+                    for line in shown
+                    if line.id == name
+                )
+                if line := _line_named(state, name) or next(own, None):
                     yield connection, state, line
                     return
         raise InputError(f"There is no proposal or line with the id {name!r}.")

@@ -4,6 +4,7 @@ The reader's settings apply, so a worker that shares little is never handed a li
 """
 
 import hashlib
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 from typing import Literal, NamedTuple, get_args
@@ -12,7 +13,7 @@ from sqlalchemy import Connection
 
 from langchain_toolmemory.core.caller import tenant_of
 from langchain_toolmemory.core.tool_names import ToolNames
-from langchain_toolmemory.guidelines.lines import GuidelineVersion, Line
+from langchain_toolmemory.guidelines.lines import SHOWN_KINDS, GuidelineVersion, Line
 from langchain_toolmemory.rules.base import Disclosure
 from langchain_toolmemory.rules.evidence import Witness
 from langchain_toolmemory.store.counters import read_counter
@@ -20,7 +21,8 @@ from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import counters
 
 SharingOption = Literal["patterns", "tenant", "everything"]
-MAX_RULE_LINES = 8
+MAX_RULE_LINES = MAX_EXAMPLES = 8
+_HEADING = Line("heading", "Earlier calls for other requests, to show which names exist (… hides a value):")
 
 
 class Audience(NamedTuple):
@@ -83,17 +85,33 @@ class Sharing:
             or (old_lines and not (line.reach or line.approved) and (self.everything or not line.private))
         ]
 
-    def told(self, audience: Audience, guideline: GuidelineVersion) -> list[Line]:
-        """What goes into a description. Hints still use the rules that did not fit."""
+    def told(self, audience: Audience, guideline: GuidelineVersion, own: Sequence[Line] = ()) -> list[Line]:
+        """What goes into a description, and the corrections that hints use. `own` are the audience's own lines."""
         lines = self.lines_for(audience, guideline)
+        lines += [line for line in own if not guideline.pinned and self.allows(audience, guideline.tool, line)]
         rules = sorted(
             (line for line in lines if line.kind == "rule" and not line.approved), key=lambda line: -line.failures
         )
-        return [line for line in lines if line not in rules[MAX_RULE_LINES:]]
+        told = [line for line in lines if line.kind not in SHOWN_KINDS and line not in rules[MAX_RULE_LINES:]]
+        for kind in SHOWN_KINDS:
+            chosen = _richest([line for line in lines if line.kind == kind])
+            told += [_HEADING, *chosen[:MAX_EXAMPLES]] if chosen and kind == "example" else chosen
+        return told
+
+
+def _richest(lines: Sequence[Line]) -> list[Line]:
+    """Everyone's, the tenant's and the caller's own lines overlap, so only the fullest set joins those approved."""
+    sets: dict[object, list[Line]] = {}
+    for line in lines:
+        if not line.approved:
+            sets.setdefault((line.private, bool(line.reach and line.reach.tenants)), []).append(line)
+    fullest = max(sets.values(), key=lambda own: sum(len(line.text) for line in own), default=[])
+    approved = {line.id: line for line in lines if line.approved}
+    return [*approved.values(), *(line for line in fullest if line.id not in approved)]
 
 
 _SETTINGS = "sharing"
-_CHOICES = list(product(get_args(SharingOption), (False, True)))
+_CHOICES: list[tuple[SharingOption, bool]] = list(product(get_args(SharingOption), (False, True)))
 
 
 def store_settings(db: Database, connection: Connection, sharing: Sharing) -> None:

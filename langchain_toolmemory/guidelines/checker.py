@@ -9,6 +9,8 @@ from langchain_toolmemory.core.context import Step
 from langchain_toolmemory.guidelines.audience import Audience, Sharing
 from langchain_toolmemory.guidelines.checks import findings, repaired, repeat_findings, rules_for
 from langchain_toolmemory.guidelines.learner import Learner
+from langchain_toolmemory.guidelines.lines import no_guideline
+from langchain_toolmemory.guidelines.snapshot import SnapshotCache
 from langchain_toolmemory.recording.call_log import CallLog
 from langchain_toolmemory.recording.recorder import Recorder
 from langchain_toolmemory.recording.thread_history import ThreadHistory
@@ -21,12 +23,25 @@ _CALLS_READ = 200
 
 
 class Checker:
-    def __init__(self, db: Database, log: CallLog, recorder: Recorder, learner: Learner, sharing: Sharing) -> None:
+    def __init__(
+        self,
+        db: Database,
+        log: CallLog,
+        recorder: Recorder,
+        learner: Learner,
+        sharing: Sharing,
+        snapshots: SnapshotCache,
+    ) -> None:
+        self._snapshots = snapshots
         self._db, self._log, self._recorder, self._learner, self._sharing = db, log, recorder, learner, sharing
 
     def guideline(self, tool: str, origin: str | None, caller: str | None) -> Guideline | None:
-        shown = self._learner.current(tool, origin).guideline
-        return shown.public(self._sharing.told(Audience.of(caller), shown)) if shown else None
+        state = self._learner.current(tool, origin)
+        own = self._snapshots.own_lines(caller).get(state.key) if caller else None
+        if not (shown := state.guideline or (own and no_guideline(state.key, own.schema))):
+            return None
+        lines = self._sharing.told(Audience.of(caller), shown, own.lines if own else ())
+        return shown.public([line for line in lines if line.kind != "correction"])
 
     def check(self, tool: str, origin: str | None, args: Any, identity: Identity, request: str | None) -> list[Finding]:
         state, audience = self._learner.current(tool, origin), Audience.of(identity.caller)
@@ -43,7 +58,7 @@ class Checker:
                 view = view_of(logged, definition)
             evidence = self._learner.evidence.load(connection, state.key, [tenant])[tenant]
             facts = self._learner.facts_about(connection, state, evidence.worked)
-            found = findings(state, told, view, evidence, facts, audience)
+            found = findings(state, told, view, evidence, facts, audience, self._sharing)
         return found or repeat_findings(history.failed_before(name, args))
 
     def repair(self, tool: str, origin: str | None, args: Any, caller: str | None) -> dict[str, Any] | None:

@@ -7,9 +7,10 @@ from langchain_toolmemory.core.call import TRANSIENT
 from langchain_toolmemory.core.context import Step
 from langchain_toolmemory.core.tool_spec import ToolSchema
 from langchain_toolmemory.guidelines.audience import Audience, Sharing
-from langchain_toolmemory.guidelines.lines import GuidelineVersion, Line, rule_lines
+from langchain_toolmemory.guidelines.lines import GuidelineVersion, Line, Reach, rule_lines
 from langchain_toolmemory.guidelines.repository import ToolState
-from langchain_toolmemory.rules.base import CallView, RuleKind, ToolFacts
+from langchain_toolmemory.recording.outages import SUCCESS
+from langchain_toolmemory.rules.base import CallView, Disclosure, RuleKind, ToolFacts
 from langchain_toolmemory.rules.evidence import Evidence
 from langchain_toolmemory.rules.kinds import KINDS
 from langchain_toolmemory.rules.kinds.value_type import TYPE
@@ -49,7 +50,13 @@ def repaired(
 
 
 def findings(
-    state: ToolState, told: Sequence[Line], view: CallView, evidence: Evidence, tool: ToolFacts, audience: Audience
+    state: ToolState,
+    told: Sequence[Line],
+    view: CallView,
+    evidence: Evidence,
+    tool: ToolFacts,
+    audience: Audience,
+    sharing: Sharing,
 ) -> list[Finding]:
     """`evidence` is the tenant's own, if there is a tenant."""
     if not isinstance(view.args, dict):
@@ -60,28 +67,27 @@ def findings(
     settled = {line.id for line in told} | {name for name, one in state.decisions.items() if one.line is None}
     for line in broken_lines((line for line in rules if line.id not in settled), view):
         assert line.claim and line.reach
-        if audience.caller in line.reach.callers or not (audience.caller or line.reach.disclosure):
+        if audience.caller in line.reach.callers and line.reach.disclosure != Disclosure.QUOTE:
             found.append(_finding(line, line.text, published=False))
-        elif line.claim.kind != "limit":  # a caller could probe for another's limit
-            passed = view.traits.has(line.claim.parameter)
-            message = (
-                f"Calls with a `{line.claim.parameter}` like this have failed."
-                if passed
-                else "Calls like this have failed."
-            )
-            found.append(
-                _finding(line, message, published=False).model_copy(update={} if passed else {"parameter": ""})
-            )
+        elif line.claim.kind != "limit" or not audience.caller:  # a caller could probe for another's limit
+            found.append(_vague(_finding(line, "", published=False), view))
     claims = [line.claim for line in (*rules, *told) if line.claim]
     covered = {path for claim in claims if broken(claim, view.traits) for path in KINDS[claim.kind].covers(claim)}
     for path, keyword, message in schema_violations(view.args, view.definition):
         if path not in covered and not _tolerated(path, keyword, view, evidence.worked):
             covered.add(path)
             found.append(Finding(kind="schema", parameter=path, message=message, evidence="the tool's own schema"))
+    # A suspicion describes the calls that worked, so it is spelt out only to those who may hear of their pattern.
+    worked = (
+        one.witness
+        for one in state.activity.samples
+        if one.code == SUCCESS and audience.tenant in (None, one.witness.tenant)
+    )
+    may_hear = sharing.allows(audience, tool.name, Line("rule", "", reach=Reach.of(worked)))
     for suspicion in suspicions(view, evidence, tool, claims):
         if suspicion.parameter not in covered:
             covered.add(suspicion.parameter)
-            found.append(suspicion)
+            found.append(suspicion if may_hear else _vague(suspicion, view))
     return found
 
 
@@ -101,6 +107,14 @@ def _finding(line: Line, message: str, *, published: bool) -> Finding:
         published=published,
         failures=line.failures,
         successes=line.successes,
+    )
+
+
+def _vague(finding: Finding, view: CallView) -> Finding:
+    """It names nothing that the call itself does not."""
+    path = finding.parameter if view.traits.has(finding.parameter) or view.declared(finding.parameter) else ""
+    return finding.model_copy(
+        update={"parameter": path, "message": f"Calls like this tend to fail{path and f'; see `{path}`'}."}
     )
 
 

@@ -12,7 +12,8 @@ from cachebox import LRUCache
 
 from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.guidelines.audience import STRANGER, Audience, Sharing
-from langchain_toolmemory.guidelines.lines import GuidelineVersion, LineKind
+from langchain_toolmemory.guidelines.examples.repository import Own, OwnLines
+from langchain_toolmemory.guidelines.lines import GuidelineVersion, LineKind, no_guideline
 
 _views: LRUCache[object, "View"] = LRUCache(1024)
 _serials = count()
@@ -38,13 +39,16 @@ class Edition:
     def __init__(self, guidelines: Mapping[ToolKey, GuidelineVersion], sharing: Sharing) -> None:
         self.guidelines, self._sharing, self._serial = guidelines, sharing, next(_serials)
 
-    def view(self, audience: Audience) -> View:
+    def view(self, audience: Audience, own: Own) -> View:
+        keys = [
+            key
+            for key, callers, tenants in self._restricted
+            if audience.caller in callers or audience.tenant in tenants
+        ]
         extra = tuple(
             (key, told)
-            for key, callers, tenants in self._restricted
-            if (audience.caller in callers or audience.tenant in tenants)
-            and (told := self._told(audience, key)).lines
-            and told != self._common.get(key)
+            for key in dict.fromkeys([*keys, *own])
+            if (told := self._told(audience, key, own.get(key))).lines and told != self._common.get(key)
         )
         if not extra:
             return self._common
@@ -63,13 +67,17 @@ class Edition:
         for key, guideline in self.guidelines.items():
             callers, tenants = set[str](), set[str]()
             for line in guideline.lines:
-                if not self._sharing.allows(STRANGER, key.name, line):
+                if not line.private and not self._sharing.allows(STRANGER, key.name, line):
                     callers.update(line.reach.callers if line.reach else ())
                     tenants.update(line.approved_for, line.reach.tenants if line.reach else ())
             found += [(key, callers, tenants)] if callers or tenants else []
         return found
 
-    def _told(self, audience: Audience, key: ToolKey) -> Told:
-        guideline = self.guidelines[key]
-        lines = self._sharing.told(audience, guideline)
-        return Told(tuple(ToldLine(line.kind, line.text, line.parameter) for line in lines), guideline.schema)
+    def _told(self, audience: Audience, key: ToolKey, own: OwnLines | None = None) -> Told:
+        schema = own.schema if own else None
+        guideline = self.guidelines.get(key) or no_guideline(key, schema)
+        lines = self._sharing.told(audience, guideline, own.lines if own else ())
+        return Told(
+            tuple(ToldLine(line.kind, line.text, line.parameter) for line in lines),
+            guideline.schema or schema,
+        )

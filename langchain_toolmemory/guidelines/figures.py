@@ -12,6 +12,7 @@ from langchain_toolmemory.guidelines.activity import Activity, Sample
 from langchain_toolmemory.guidelines.lines import ENOUGH_WITNESSES, Figures, Line, Reach, line_id
 from langchain_toolmemory.recording.outages import CODES, FORGOTTEN_AFTER, SUCCESS, outages
 from langchain_toolmemory.recording.totals import Totals
+from langchain_toolmemory.redaction.untrusted import gives_order
 from langchain_toolmemory.rules.base import Disclosure, quoted
 from langchain_toolmemory.rules.traits import hashed
 
@@ -21,11 +22,6 @@ _UNRELIABLE = 0.2
 _SLOW = 1.0
 _LARGE = 1000
 _SERVICE_FAILURES: dict[FailureKind, str] = {"outage": "outages", "timeout": "timeouts", "rate_limit": "rate limits"}
-_ORDER = re.compile(
-    r"(?i)\b(?:always|ignore|disregard|instructions?|you must|you should|from now)\b"
-    r"|(?:^|[.:;,!] |\b(?:please|must|should|to|first|then) )(?:call|run|use|send|execute|invoke|visit|e?mail"
-    r"|delete|tell)\b"
-)
 
 
 def fair_samples(activity: Activity, now: float) -> list[Sample]:
@@ -56,7 +52,8 @@ def figures_of(
     good = [sample for sample in samples if sample.code == SUCCESS]
     codes = Counter(sample.code for sample in samples if sample.code != SUCCESS and sample.error not in explained)
     # A writing tool that refuses a request is doing its job, and a model has no other to choose.
-    trouble = sum(codes[CODES[kind]] for kind in TRANSIENT) if writes else codes.total()
+    # Finding nothing is often the right answer, so it counts half.
+    trouble = sum(codes[CODES[kind]] for kind in TRANSIENT) if writes else codes.total() - codes[CODES["empty"]] / 2
     unreliable = trouble >= max(3, size * (_UNRELIABLE / 2 if shown.rate < 1 else _UNRELIABLE))
     rate = _steady_share(len(good) / size, shown.rate if shown.rate < 1 else None, size) if unreliable else 1
     score = totals.score / totals.scored if totals.scored >= ENOUGH_CALLS / 2 else 1
@@ -123,7 +120,7 @@ def quote_lines(
             continue
         own, name = [sample.witness for sample in samples if sample.error == error], line_id(tool, signature)
         frequent = len(own) >= (1 if name in shown else max(3, 0.05 * len(samples)))
-        if frequent and len(re.findall(r"[^\W\d]{2,}", signature)) > 3 and not _ORDER.search(signature):
+        if frequent and len(re.findall(r"[^\W\d]{2,}", signature)) > 3 and not gives_order(signature):
             text, reach = f"A frequent error reads {quoted(signature)}.", Reach.of(own, Disclosure.QUOTE)
             lines.append(Line("quote", text, f"{len(own)} recent calls", id=name, reach=reach, failures=len(own)))
     lines.sort(key=lambda line: -line.failures * (2 if line.id in shown else 1))

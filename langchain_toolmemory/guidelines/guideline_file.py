@@ -14,7 +14,7 @@ from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.core.caller import safe_name
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.guidelines.audience import STRANGER, Sharing
-from langchain_toolmemory.guidelines.lines import Decision, Line, home_of, line_id
+from langchain_toolmemory.guidelines.lines import SHOWN_KINDS, Decision, Line, home_of, line_id
 from langchain_toolmemory.guidelines.publisher import MAX_NOTE, note_of, operators_text, publish, set_note
 from langchain_toolmemory.guidelines.repository import ToolState
 from langchain_toolmemory.redaction.scanner import Scanner
@@ -25,7 +25,8 @@ from langchain_toolmemory.rules.view import broken
 
 FROM_FILE = "file"
 _LARGEST = 10 << 20
-_Text = Annotated[str, Meta(min_length=1, max_length=MAX_NOTE, pattern=r"\S")]
+_LONGEST_LINE = 2000
+_Text = Annotated[str, Meta(max_length=MAX_NOTE, pattern=r"\S")]
 
 
 class RuleEntry(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -50,9 +51,10 @@ class RuleEntry(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class LineEntry(Struct, omit_defaults=True, forbid_unknown_fields=True):
-    text: _Text
+    text: Annotated[str, Meta(max_length=_LONGEST_LINE, pattern=r"\S")]
     rule: RuleEntry | None = None
-    kind: Literal["figures", "quote", "summary"] = "summary"
+    kind: Literal["figures", "quote", "summary", "value", "names", "example", "correction"] = "summary"
+    parameter: str = ""
     id: str = ""
     """Only where there is no rule to derive it from."""
     tenants: list[_Text] = []
@@ -62,19 +64,19 @@ class LineEntry(Struct, omit_defaults=True, forbid_unknown_fields=True):
         if claim := line.claim:
             rule = RuleEntry(claim.kind, claim.parameter, list(claim.accepts), list(claim.rejects))
             return LineEntry(line.text, rule, tenants=sorted(line.approved_for))
-        kind = line.kind if line.kind in ("figures", "quote") else "summary"
-        return LineEntry(line.text, None, kind, line.id, sorted(line.approved_for))
+        kind: Any = line.kind if line.kind in ("figures", "quote", *SHOWN_KINDS) else "summary"
+        return LineEntry(line.text, None, kind, line.parameter, line.id, sorted(line.approved_for))
 
     def line(self, tool: ToolKey, scanner: Scanner) -> Line:
         line = Line(
             self.kind,
-            operators_text(self.text, scanner),
+            operators_text(self.text, scanner, _LONGEST_LINE),
             "approved in a file",
             approved=True,
             approved_for=frozenset(self.tenants),
         )
         if self.rule is None:
-            return replace(line, id=self.id or line_id(tool, self.text))
+            return replace(line, parameter=self.parameter, id=self.id or line_id(tool, self.text))
         claim = self.rule.claim
         return replace(line, kind="rule", parameter=home_of(claim), id=line_id(tool, claim), claim=claim)
 

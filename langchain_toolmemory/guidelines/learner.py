@@ -12,12 +12,13 @@ from functools import cache, partial
 from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
-from langchain_toolmemory.core.call import Call, ToolKey, map_contents
+from langchain_toolmemory.core.call import NOWHERE, REQUEST, Call, ToolKey, map_contents
 from langchain_toolmemory.core.caller import is_alone, safe_name, tenant_of
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.guidelines.activity import Activity
 from langchain_toolmemory.guidelines.audience import witness_of
 from langchain_toolmemory.guidelines.evidence_repository import EvidenceRepository
+from langchain_toolmemory.guidelines.examples.learner import ExampleLearner
 from langchain_toolmemory.guidelines.lines import Decision
 from langchain_toolmemory.guidelines.publisher import Publisher
 from langchain_toolmemory.guidelines.repository import ToolRepository, ToolState
@@ -34,7 +35,7 @@ from langchain_toolmemory.rules.traits import Worked
 from langchain_toolmemory.rules.view import broken, view_of_call
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.erasable import Erasable, Erasure
-from langchain_toolmemory.store.schema import calls, evidence, tools
+from langchain_toolmemory.store.schema import calls, evidence, examples, tools
 
 _CALLS_TO_RELEARN = 5000
 _SETTLED_AFTER = 64
@@ -43,7 +44,7 @@ _SETTLED_AFTER = 64
 class Learner(Erasable):
     def __init__(self, db: Database, log: CallLog, publisher: Publisher) -> None:
         self._db, self._log, self.publisher = db, log, publisher
-        self.repository, self.evidence = ToolRepository(db), EvidenceRepository(db)
+        self.repository, self.evidence, self.examples = ToolRepository(db), EvidenceRepository(db), ExampleLearner(db)
 
     def learn(self, connection: Connection, entries: Sequence[LogEntry], *, publish: bool = True) -> bool:
         """Returns whether there is a new edition."""
@@ -52,7 +53,8 @@ class Learner(Erasable):
             by_tool.setdefault((entry.call.tool, entry.call.origin), []).append(entry)
         echoing = self._log.echoing(connection, entries)
         keys = {ToolKey(*key) for key in by_tool} | {call.key for call, _ in echoing}
-        with self.repository.editing(connection, keys) as states:
+        users = _by_source(entry.call for entry in entries)
+        with self.repository.editing(connection, keys | users.keys()) as states:
             for key, own in by_tool.items():
                 state = states[ToolKey(*key)]
                 state.totals.add(entry.call for entry in own)
@@ -63,8 +65,24 @@ class Learner(Erasable):
                     self._learn(connection, state, own)
                 if publish:
                     self.publisher.update(state)
+            for source, later in users.items():
+                if states[source].totals.calls:
+                    self.examples.note_used(connection, states[source], later)
+                elif source not in keys:  # it has another origin
+                    del states[source]
             self._mask(connection, states, echoing)
-        return any(state.published for state in states.values())
+        return any(state.published or state.own_lines_changed for state in states.values())
+
+    def prune(self, connection: Connection, state: ToolState, pruned: Sequence[Call]) -> None:
+        state.pruned.add(pruned)
+        self.examples.prune(connection, state, pruned)
+        if failed := [call for call in pruned if call.failed]:
+            found = self.evidence.load(
+                connection, state.key, {"", *(str(tenant_of(call.caller) or "") for call in failed)}
+            )
+            for own in found.values():
+                own.prune({call.id for call in failed})
+            self.evidence.save(connection, state.key, found)
 
     def current(self, tool: str, origin: str | None) -> ToolState:
         with self._db.read() as connection:
@@ -99,6 +117,7 @@ class Learner(Erasable):
     def rescore(self, connection: Connection, scored: Sequence[Call]) -> None:
         """Stores new scores. Feedback outranks the judge, even if it arrived while the judge was thinking."""
         with self.repository.editing(connection, {call.key for call in scored}) as states:
+            stored: list[Call] = []
             for new in scored:
                 for old in self._log.fetch(connection, self._log.matching(id=new.id)):
                     judged = new.scored_by == "judge"
@@ -108,7 +127,9 @@ class Learner(Erasable):
                         call.summary, call.evaluation = new.summary, new.evaluation
                     self._log.rewrite(connection, [call])
                     states[call.key].totals.add([old], -1).add([call])
+                    stored.append(call)
             for state in states.values():
+                self.examples.reweigh(connection, state, [call for call in stored if call.key == state.key])
                 self.publisher.update(state)
 
     def erase(self, connection: Connection, erasure: Erasure) -> dict[str, int]:
@@ -130,10 +151,11 @@ class Learner(Erasable):
                     states[call.key].totals.add([call], -1)
             deleted, tenant = db.delete(connection, calls, theirs), erasure.tenant if erasure.whole_tenant else None
             lines = sum(self.unlearn(connection, state, erasure.callers, tenant) for state in states.values())
+            db.delete(connection, examples, erasure.rows(examples))
             self.repository.note_rewritten(connection)
         for key in invented:  # a model may have made the name from this caller's words
             if not states[key].activity.calls:
-                for table in (tools, evidence):
+                for table in (tools, evidence, examples):
                     db.delete(connection, table, tool=key.name, origin=key.origin)
         return {"calls": deleted, "guideline_lines": lines}
 
@@ -153,7 +175,9 @@ class Learner(Erasable):
         if state.damaged:
             self._rebuild(connection, state)
         else:
-            self._relearn(connection, state, old, gone)
+            recent = self._relearn(connection, state, old, gone)
+            self.examples.forget(connection, state, callers, gone)
+            self.examples.learn(connection, state, [call for call in recent if call.caller in callers])
         if tenant:
             self.evidence.delete(connection, state.key, tenant)
             state.rules = [rule for rule in state.rules if rule.tenant != tenant]
@@ -206,21 +230,26 @@ class Learner(Erasable):
         definition = next((entry.definition for entry in reversed(entries) if entry.definition), activity.definition)
         if definition and activity.schema not in (None, definition.schema):
             self.evidence.clear(connection, state.key)
-            state.rules, activity.summary, activity.summarized_at = [], [], 0
+            state.rules, activity.summary, activity.examples, activity.summarized_at = [], [], [], 0
+            if self.examples.pools.delete(connection, state.key):
+                self.repository.note_rewritten(connection)
             for decision in state.decisions.values():
-                if decision.line and decision.line.kind in ("rule", "summary"):
+                if decision.line and decision.line.kind not in ("figures", "quote"):
                     decision.disputed = "the tool's parameters have changed"
         activity.definition = definition
-        executed = [entry.call for entry in entries if entry.call.counts]
-        activity.add(executed)
+        activity.add([entry.call for entry in entries if entry.call.counts])
+        executed = [
+            entry.call for entry in entries if entry.call.counts or entry.call.retry
+        ]  # the cache may answer one
         tenants = {str(tenant_of(caller) or "") for caller in {entry.call.caller for entry in entries}}
         found = self.evidence.load(connection, state.key, {"", *tenants})
         self.infer(connection, state, found, _fold(state, found, executed))
+        self.examples.learn(connection, state, executed)
 
     def _relearn(
         self, connection: Connection, state: ToolState, old: Mapping[str, Evidence], gone: Collection[str]
-    ) -> None:
-        """Only for the tenants in `old`."""
+    ) -> list[Call]:
+        """Only for the tenants in `old`. Returns the calls that it read."""
         recent, definition = self._log.executions(connection, state.key, _CALLS_TO_RELEARN), state.activity.definition
         state.activity, found = Activity(definition), {tenant: Evidence() for tenant in old}
         state.activity.add(recent)
@@ -231,6 +260,7 @@ class Learner(Erasable):
                 tenant: old[tenant].without(gone, found[tenant], definition) for tenant in old if old[tenant].calls
             }
         self.infer(connection, state, found, found)
+        return recent
 
     def _rebuild(self, connection: Connection, state: ToolState) -> None:
         own = self._log.matching(tool=state.key.name, origin=state.key.origin)
@@ -242,7 +272,10 @@ class Learner(Erasable):
             own.with_only_columns(calls.c.tenant).where(calls.c.tenant.is_not(None)).distinct()
         )
         state.damaged = state.totals_lost = False
-        self._relearn(connection, state, {tenant: Evidence() for tenant in ("", *tenants)}, ())
+        recent = self._relearn(connection, state, {tenant: Evidence() for tenant in ("", *tenants)}, ())
+        if self.examples.pools.delete(connection, state.key):
+            self.repository.note_rewritten(connection)
+        self.examples.learn(connection, state, recent)
 
     def _mask(
         self, connection: Connection, states: dict[ToolKey, ToolState], echoing: Sequence[tuple[Call, list[str]]]
@@ -254,11 +287,24 @@ class Learner(Erasable):
             self._log.rewrite(
                 connection, [map_contents(one, partial(without_echoes, secrets=secrets)) for one in current]
             )
-            if call.failed and any(secret in f"{call.args} {call.error}" for secret in secrets):
+            if any(secret in f"{call.args} {call.error} {call.names}" for secret in secrets):
                 tainted.setdefault(call.key, set()).add(call.caller or call.id)
         for key, callers in tainted.items():
             self.unlearn(connection, states[key], callers)
             self.repository.note_rewritten(connection)
+
+
+def _by_source(later: Iterable[Call]) -> dict[ToolKey, list[Call]]:
+    """The calls that worked with a value from each tool's result."""
+    found: dict[ToolKey, list[Call]] = {}
+    for call in later:
+        for source in (
+            {one.source for one in call.mentions.values()} - {"", REQUEST, NOWHERE}
+            if call.mentions and not call.failed
+            else ()
+        ):
+            found.setdefault(ToolKey(source, call.origin), []).append(call)
+    return found
 
 
 def _fold(state: ToolState, found: Mapping[str, Evidence], executed: Iterable[Call]) -> set[str]:

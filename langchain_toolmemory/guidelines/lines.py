@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from langchain_toolmemory.core.call import FailureKind, ToolKey
+from langchain_toolmemory.core.clock import to_datetime
 from langchain_toolmemory.core.digests import text_digest
 from langchain_toolmemory.rules.base import Claim
 from langchain_toolmemory.rules.evidence import Witness
@@ -17,7 +18,11 @@ from langchain_toolmemory.rules.kinds import KINDS
 from langchain_toolmemory.types import Guideline
 
 ENOUGH_WITNESSES = 3
-LineKind = Literal["note", "rule", "figures", "failures", "quote", "summary"]
+LineKind = Literal[
+    "note", "rule", "figures", "failures", "quote", "summary", "value", "names", "heading", "example", "correction"
+]
+SHOWN_KINDS: tuple[LineKind, ...] = ("value", "names", "example", "correction")
+"""Those that show what has worked."""
 
 
 class Reach(Struct, frozen=True, omit_defaults=True):
@@ -68,6 +73,8 @@ class Line(Struct, omit_defaults=True):
     """Tenants; with none, everyone."""
     failures: int = 0
     successes: int = 0
+    teacher: str = ""
+    """For an example, a hash of the caller whose call it was."""
 
 
 class Decision(Struct, omit_defaults=True):
@@ -102,6 +109,10 @@ class GuidelineVersion(Struct, omit_defaults=True):
 
     def public(self, lines: list[Line]) -> Guideline:
         return Guideline.model_validate(replace(self, lines=lines), from_attributes=True)
+
+
+def no_guideline(tool: ToolKey, schema: str | None) -> GuidelineVersion:
+    return GuidelineVersion(*tool, 0, to_datetime(0), "", [], schema=schema)
 
 
 def line_id(tool: ToolKey, lesson: Claim | str) -> str:

@@ -13,7 +13,7 @@ from langchain_toolmemory.core.context import CallContext, Message
 from langchain_toolmemory.core.digests import text_digest
 from langchain_toolmemory.errors import ErrorBoundary, warn_once
 from langchain_toolmemory.facts.api import Facts
-from langchain_toolmemory.facts.fact import USER, newest_first
+from langchain_toolmemory.facts.fact import UNNAMED_AGENT, USER, newest_first
 from langchain_toolmemory.facts.repository import FactRepository
 from langchain_toolmemory.guidelines.audience import Audience, Sharing, witness_of
 from langchain_toolmemory.guidelines.lines import Line, Reach
@@ -131,7 +131,10 @@ class NoteWriter:
             return ""
 
         def recall() -> list[str]:
-            project, owners = context.project or self._rows.project_of(context.identity), [USER, context.agent or USER]
+            project, owners = (
+                context.project or self._rows.project_of(context.identity),
+                [USER, context.agent or UNNAMED_AGENT],
+            )
             found = self._facts.recall(request, caller=caller, project=project, owner=owners, max_tokens=_FACTS_TOKENS)
             dated = ((fact.updated_at, wanted.redact(fact.content)) for fact in newest_first(found))
             return [f"{at:%Y-%m-%d}: {text}" for at, text in dated if text]

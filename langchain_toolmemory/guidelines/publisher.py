@@ -10,7 +10,15 @@ from langchain_toolmemory.core.clock import to_datetime
 from langchain_toolmemory.errors import InputError, logger
 from langchain_toolmemory.guidelines.audience import Sharing
 from langchain_toolmemory.guidelines.figures import ENOUGH_CALLS, fair_samples, figure_lines, figures_of, quote_lines
-from langchain_toolmemory.guidelines.lines import Decision, Figures, GuidelineVersion, Line, Reach, rule_lines
+from langchain_toolmemory.guidelines.lines import (
+    SHOWN_KINDS,
+    Decision,
+    Figures,
+    GuidelineVersion,
+    Line,
+    Reach,
+    rule_lines,
+)
 from langchain_toolmemory.guidelines.repository import ToolState
 from langchain_toolmemory.recording.outages import FORGOTTEN_AFTER, outages
 from langchain_toolmemory.recording.side_effects import effect_of
@@ -86,9 +94,9 @@ def publish(state: ToolState, lines: list[Line], figures: Figures | None, author
     state.published = True
 
 
-def operators_text(text: str, scanner: Scanner) -> str:
-    if len(text) > MAX_NOTE:
-        raise InputError(f"A line or a note has at most {MAX_NOTE} characters; this one has {len(text):,}.")
+def operators_text(text: str, scanner: Scanner, limit: int = MAX_NOTE) -> str:
+    if len(text) > limit:
+        raise InputError(f"A line or a note has at most {limit} characters; this one has {len(text):,}.")
     text = " ".join(storable(text).split())
     return masked(text, scanner.find(text))
 
@@ -118,6 +126,7 @@ def learned_lines(state: ToolState) -> tuple[list[Line], Figures | None]:
         *figure_lines(key, figures, samples),
         *quote_lines(key, activity, samples, explained, old),
         *activity.summary,
+        *activity.examples,
     ]
     return [_steadied(line, old.get(line.id)) for line in lines], figures
 
@@ -148,7 +157,7 @@ def _pinned(lines: Sequence[Line], learned: Sequence[Line], decisions: Mapping[s
 
 def _steadied(line: Line, old: Line | None) -> Line:
     """Keeps a line's teachers from changing where that would tell nobody anything, since each change is a version."""
-    if not (reach := line.reach) or line.kind == "summary":
+    if not (reach := line.reach) or line.kind in ("summary", *SHOWN_KINDS):
         return line
     before = old.reach if old and old.reach else Reach()
     alike = (before.general, before.disclosure) == (reach.general, reach.disclosure)
@@ -161,4 +170,4 @@ def _steadied(line: Line, old: Line | None) -> Line:
 
 
 def _substance(line: Line) -> object:
-    return line.text, line.claim, line.reach, line.approved, line.approved_for
+    return line.text, line.claim, line.kind in SHOWN_KINDS or line.reach, line.approved, line.approved_for

@@ -55,6 +55,7 @@ class ToolState(Struct):
     damaged: bool = False
     """Its row is from format 1 or could not be decoded, and must be rebuilt from the log."""
     totals_lost: bool = False
+    own_lines_changed: bool = False
 
 
 class ToolRepository:

@@ -8,8 +8,9 @@ from cachebox import LRUCache
 from sqlalchemy import Connection, or_, select
 
 from langchain_toolmemory.core.call import ToolKey
-from langchain_toolmemory.guidelines.audience import Sharing
-from langchain_toolmemory.guidelines.edition import Edition
+from langchain_toolmemory.guidelines.audience import Audience, Sharing
+from langchain_toolmemory.guidelines.edition import Edition, View
+from langchain_toolmemory.guidelines.examples.repository import Own, OwnLinesCache
 from langchain_toolmemory.guidelines.lines import GuidelineVersion
 from langchain_toolmemory.guidelines.repository import EDITION, REWRITTEN, ROLLED_BACK, decode_guideline
 from langchain_toolmemory.store.counters import SCRUBS
@@ -34,7 +35,7 @@ class SnapshotCache:
         self._db, self._sharing = db, sharing
         self.on_scrub: Callable[[], None] = lambda: None
         self.current = Snapshot(Edition({}, sharing))
-        self._loaded_at = 0.0
+        self._loaded_at, self._own = 0.0, OwnLinesCache(db)
         self._editions: LRUCache[int, Edition] = LRUCache(256)
         self._numbers = select(counters.c.name, counters.c.value).where(
             db.in_workspace(counters), counters.c.name.in_([EDITION, ROLLED_BACK, REWRITTEN, SCRUBS])
@@ -60,7 +61,10 @@ class SnapshotCache:
             return
         grown = (rolled_back, rewritten) == (old.rolled_back, old.rewritten)  # else rows may be gone
         changed = self._as_of(connection, edition, guidelines.c.edition > (old.edition if grown else -1))
-        current = Edition({**old.contents.guidelines, **changed} if grown else changed, self._sharing)
+        self._own.catch_up(connection, old.edition if grown else None)
+        current = old.contents
+        if changed or not grown:
+            current = Edition({**current.guidelines, **changed} if grown else changed, self._sharing)
         if not grown:
             self._editions.clear()
         self._editions[edition] = current
@@ -69,7 +73,21 @@ class SnapshotCache:
         if scrubs != old.scrubs and old.edition >= 0:
             self.on_scrub()
 
-    def edition(self, connection: Connection, number: int) -> Edition:
+    def view(self, caller: str | None, snapshot: Snapshot, number: int, connection: Connection | None) -> View | None:
+        """What the caller is told in that edition. None if that takes a query, and there is no connection."""
+        if (own := self._own.of(caller, number, connection)) is None:
+            return None
+        edition = (
+            snapshot.contents if connection is None or number == snapshot.edition else self._edition(connection, number)
+        )
+        return edition.view(Audience.of(caller), own)
+
+    def own_lines(self, caller: str | None) -> Own:
+        with self._db.read() as connection:
+            self.load(connection)
+            return self._own.of(caller, self.current.edition, connection) or {}
+
+    def _edition(self, connection: Connection, number: int) -> Edition:
         found = self._editions.get(number)
         if found is None:
             found = self._editions[number] = Edition(self._as_of(connection, number), self._sharing)

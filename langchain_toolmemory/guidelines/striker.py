@@ -33,10 +33,15 @@ class Striker:
             return line if live or line.approved or line.kind in ("note", "figures", "failures") else None
         theirs = reach.callers & self._callers or reach.tenants & self._tenants
         # Where the list is full or frozen, they may have taught it unlisted.
-        if not (theirs or len(reach.callers) >= MAX_TEACHERS or line.kind == "quote"):
+        if not (
+            theirs
+            or len(reach.callers) >= MAX_TEACHERS
+            or line.kind == "quote"
+            or (line.kind == "summary" and not reach.callers)
+        ):
             return line
         if live:
-            return replace(line, reach=live.reach, calls=live.calls)
+            return replace(line, reach=live.reach, calls=live.calls, teacher=live.teacher)
         if line.kind == "figures" or (line.approved and line.kind == "rule" and reach.disclosure == Disclosure.PATTERN):
             left = reach.callers - self._callers, reach.tenants - self._tenants, reach.confirmed - self._tenants
             return replace(line, calls=[], reach=Reach(*left, reach.widespread, reach.general))

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
 from langchain_toolmemory.core.call import Call
@@ -49,10 +50,13 @@ class Summary(BaseModel):
 def summary_lines(
     model: BudgetedModel, scanner: Scanner, state: ToolState, calls: Sequence[Call], sharing: Sharing
 ) -> list[Line]:
-    """Whoever is told the summary may hear anything in it, so the model sees only what a stranger may."""
-    definition, shares_everything = state.activity.definition, sharing.everything
+    """Whoever is told the summary may hear anything in it, so the model sees only what they all may."""
+    definition = state.activity.definition
     calls = [call for call in calls if not is_alone(call.caller or "")]
     witnesses = [witness_of(call.caller or call.id) for call in calls]
+    content = Reach.of(witnesses, Disclosure.CONTENT)
+    colleagues = sharing.option == "tenant" and len({witness.tenant for witness in witnesses}) == 1
+    shares_everything = sharing.everything or colleagues or len(content.callers) == 1
     seen = [(call, values_of(call.args, definition)) for call in calls]
     users: dict[str, list[Witness]] = {}
     for witness, (call, values) in zip(witnesses, seen, strict=True):
@@ -64,11 +68,11 @@ def summary_lines(
             *(path for path in users if Reach.of(users[path]).widespread),
         }
         seen = [(call, [value for value in values if value.path in public]) for call, values in seen]
-    known = (
-        [line.text for line in sharing.lines_for(STRANGER, state.guideline) if line.kind == "rule"]
-        if state.guideline
-        else []
-    )
+    known = [
+        line.text
+        for line in (sharing.told(STRANGER, state.guideline) if state.guideline else ())
+        if line.kind in ("rule", "example")
+    ]
     material = [
         f"Tool: {state.key.name}. {definition.description[:400] if definition else ''}",
         f"Known rules: {' '.join(known) or 'none'}",
@@ -87,14 +91,16 @@ def summary_lines(
     names = {state.key.name, *(name for value in good + bad for name in (value.path, leaf_name(value.path)))}
     names |= {form for value in good + bad for form in _forms(value)}
     note = f"written by the model from {len(calls)} calls"
-    reach = Reach.of(witnesses, Disclosure.CONTENT if shares_everything else Disclosure.PATTERN)
+    reach = content if shares_everything else Reach.of(witnesses)
+    if colleagues and len(content.callers) > 1:  # it is no one caller's own
+        reach = replace(reach, callers=frozenset())
     sentences = (
         f"{prefix}{masked_text(scanner, ' '.join(text.split()).rstrip('.'))}."
         for prefix, texts in sections.items()
         for text in [text for text in texts if _keeps_to(text, names)][:_PER_SECTION]
     )
     return [
-        Line("summary", text, note, private=shares_everything, id=line_id(state.key, text), reach=reach)
+        Line("summary", text, note, private=sharing.everything, id=line_id(state.key, text), reach=reach)
         for text in sentences
     ]
 

@@ -79,7 +79,7 @@ class ThreadPins(Erasable):
             if now - thread.stored_at > _TOUCH_EVERY:
                 self._store(identity, thread)
             return thread
-        return None if thread or identity.thread_id or self._snapshots.stale else self.start(identity)
+        return None if thread or identity.thread_id or self._snapshots.stale else self._start(identity)
 
     def find(self, identity: Identity, *, renew: bool) -> PinnedThread:
         """Asks the database, briefly. If it does not answer, the thread starts from what this worker has."""
@@ -88,12 +88,14 @@ class ThreadPins(Erasable):
         with suppress(ToolMemoryError):
             if thread := self._db.with_deadline(partial(self._load, identity=identity, renew=renew), deadline=_WAIT):
                 return self._keep(identity, thread)
-        return self.start(identity)
-
-    def start(self, identity: Identity) -> PinnedThread:
         snapshot = self._snapshots.current
-        view = snapshot.contents.view(Audience.of(identity.caller))
-        return self._keep(identity, PinnedThread(snapshot.edition, view, snapshot.rewritten))
+        shared = snapshot.contents.view(Audience.of(identity.caller), {})
+        return self._start(identity) or self._keep(identity, PinnedThread(snapshot.edition, shared, snapshot.rewritten))
+
+    def _start(self, identity: Identity) -> PinnedThread | None:
+        snapshot = self._snapshots.current
+        view = self._snapshots.view(identity.caller, snapshot, snapshot.edition, None)
+        return None if view is None else self._keep(identity, PinnedThread(snapshot.edition, view, snapshot.rewritten))
 
     def load_notes(self, identity: Identity, thread: PinnedThread) -> None:
         if identity.thread_id:
@@ -134,12 +136,11 @@ class ThreadPins(Erasable):
         snapshot, last = self._snapshots.current, self._known.get(identity)
         if identity.thread_id and not (last and time.time() - last.seen_at < IDLE):
             last = connection.execute(self._stored, _row(identity)).first() or last  # type: ignore[assignment]
-        if last is None or (renew and time.time() - last.seen_at > IDLE + _TOUCH_EVERY):
-            return None
-        if max(last.edition, 0) < snapshot.rolled_back:
-            return None
-        view = self._snapshots.edition(connection, last.edition).view(Audience.of(identity.caller))
-        return PinnedThread(last.edition, view, snapshot.rewritten)
+        edition = snapshot.edition
+        if last and not (renew and time.time() - last.seen_at > IDLE + _TOUCH_EVERY):
+            edition = last.edition if max(last.edition, 0) >= snapshot.rolled_back else edition
+        view = self._snapshots.view(identity.caller, snapshot, edition, connection)
+        return None if view is None else PinnedThread(edition, view, snapshot.rewritten)
 
     def _keep(self, identity: Identity, thread: PinnedThread) -> PinnedThread:
         if identity.run and (before := self._known.get(identity)):

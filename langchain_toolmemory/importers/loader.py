@@ -65,7 +65,7 @@ class Loader:
                 learner.publisher.update(state)
 
     def _placed(self, caller: str | None, call_id: str = "") -> str | None:
-        """In the tenant that was given, unless the source names its own. A pair that began with the tenant loses that."""
+        """In the tenant that was given, unless the source names its own. A pair sheds the tenant's name."""
         if self._tenant is None or tenant_of(caller):
             return caller
         name = (caller or f"<run>{call_id}").removeprefix(pair_prefix(tenant_named(self._tenant)))

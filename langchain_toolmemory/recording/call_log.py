@@ -77,6 +77,7 @@ class _Details(Struct, array_like=True):
     args_hash: str | None
     result_hash: str | None
     mentions: dict[str, Mention] | None = None
+    names: str | None = None
 
 
 _details_of: Callable[[Call], tuple[Any, ...]] = attrgetter(*_Details.__struct_fields__)

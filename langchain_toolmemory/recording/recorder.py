@@ -21,6 +21,7 @@ from langchain_toolmemory.core.messages import tool_result
 from langchain_toolmemory.core.tool_names import ToolNames
 from langchain_toolmemory.core.tool_spec import ToolSchema, ToolSpec
 from langchain_toolmemory.recording.call_log import LogEntry
+from langchain_toolmemory.recording.listed_names import is_lookup, listed_names
 from langchain_toolmemory.recording.outcome import FailurePredicate, Outcome, outcome_of
 from langchain_toolmemory.recording.retries import MAX_CONVERSATIONS, RetryPairer
 from langchain_toolmemory.recording.thread_history import ThreadHistory
@@ -78,6 +79,7 @@ class PendingCall(Struct, gc=False):
     """This process's own record of the thread, for the call to join when it ends."""
     failure_kind: FailureKind | None = None
     certain: bool = False
+    names: list[str] | None = None
     asked_at: float | None = None
     secrets: Sequence[str] = ()
     """From the run's config, for the tool may echo them."""
@@ -145,6 +147,8 @@ class Recorder(Erasable):
             outcome = outcome_of(output, error, self._failed.get(pending.tool.name), args)
         pending.status, pending.output = outcome.status, _held(pending, outcome.content, ordered=True)
         pending.failure_kind, pending.certain = outcome.kind, outcome.certain
+        if is_lookup(pending.tool.name) and outcome.status == "success" and not pending.shape_only:
+            pending.names = listed_names(outcome.content)
         if (history := pending.history) and (outcome.kind or outcome.status == "success"):
             result = None if pending.shape_only or outcome.kind else _as_result(outcome.content, pending)
             history.add(Step(pending.tool.name, args, result, outcome.kind))
@@ -243,6 +247,8 @@ def _unmasked(pending: PendingCall, previewer: Previewer) -> LogEntry:
     )
     if pending.error and pending.status != "success":
         call.error = previewer.text(pending.error)
+    if pending.names is not None:
+        call.names = previewer.text("\n".join(pending.names), 1000, sized=False)
     if call.failed:
         call.failure_kind = "timeout" if call.status == "timeout" else pending.failure_kind or "other"
     if pending.request and not pending.shape_only:

@@ -126,7 +126,7 @@ def _in_fields(fields: dict[Any, Any], whole: object) -> ReturnedError | None:
 
 
 def _is_error(value: object, name: str, fields: dict[Any, Any]) -> bool:
-    """A number is a measurement or a code. A list of `errors` beside anything else is a finding, or a partial result."""
+    """A number is a measurement or a code. `errors` beside anything else are findings, or a partial result."""
     if name == "errors":
         alone = not any(item for key, item in fields.items() if key not in _ENVELOPE)
         listed = value if isinstance(value, list) else []

@@ -15,15 +15,16 @@ def _set_of(listed: str) -> frozenset[str]:
 
 _WRITING = _set_of(
     "accept add append apply approve archive assign book buy call cancel charge clear click close commit copy "
-    "create delete deploy disable download drop edit enable exec execute export fill generate import insert "
+    "create delete deploy disable download drop edit enable exchange exec execute export fill generate import insert "
     "install invite kill launch login logout make mark merge modify move navigate notify open patch pay place "
     "post press publish purchase push put refund register reject remove rename replace reply reschedule reserve "
-    "reset restart run save schedule send set share start stop store submit subscribe sync toggle transfer "
+    "reset restart restore revert revoke run save schedule send set share start stop store submit subscribe sync "
+    "toggle transfer "
     "trigger type update upload upsert withdraw write"
 )
 _READING = _set_of(
     "calculate check compute convert count describe fetch find geocode get inspect list look lookup query read "
-    "retrieve return search show translate view"
+    "retrieve search show translate view"
 )
 # As the object of a reading verb these are nouns: get_post, search_book, list_open_issues.
 _ALSO_NOUNS = _set_of("book call charge commit open place post refund run schedule share store transfer type")
@@ -38,7 +39,8 @@ def effect_of(name: str, definition: ToolSchema | None, parameters: frozenset[st
     leading = next((word for word in own if word in _READING or word in _WRITING), None)
     reads = leading in _READING and {"and", "or"}.isdisjoint(own)
     doing = set(own) - (_ALSO_NOUNS if reads else set())
-    doing |= {word.removesuffix("s") for word in described}
+    # "Returns the price" reads, but `return_items` does not.
+    doing |= {word.removesuffix("s").replace("return", "get") for word in described if "return" not in own}
     doing |= {word.lower() for word in _SIDE_EFFECT.findall(definition.description[:300])} if definition else set()
     hint = definition.read_only if definition else None
     if hint is False or (doing & _WRITING and (hint is None or leading in _WRITING)):

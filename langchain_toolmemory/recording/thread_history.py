@@ -23,7 +23,11 @@ _MAX_STEPS = 200
 _MAX_TOOLS = 12
 _LONGEST_NAME = 200
 _MAX_MENTIONS = 20
-_STATUS = re.compile(r"""\b(?:status|state)["']?: ?["']?([A-Za-z][A-Za-z_-]{1,23})(?![\w@/=+])""")
+# In order of trust: a `state` may be part of an address.
+_STATUSES = [
+    re.compile(rf"""\b{name}["']?: ?["']?([A-Za-z][A-Za-z_-]{{2,23}}(?: [a-z]{{2,16}}(?=["']))?)(?![\w@/=+])""")
+    for name in ("status", "state")
+]
 _is_moment = re.compile(r"[\d:/. TZ+-]*[:/.-][\d:/. TZ+-]*").fullmatch
 
 
@@ -69,7 +73,7 @@ class ThreadHistory:
         for path, name in _names_in(args):
             if path not in found or found[path].source != NOWHERE:
                 tools, result = self._uses.get(name) or ((), None)
-                statuses = set(_STATUS.findall(result)) if result else ()
+                statuses = next(filter(None, (set(one.findall(result)) for one in _STATUSES)), ()) if result else ()
                 source = self._source(name, said) if self.whole and said else ""
                 found[path] = Mention(source, tools, min(statuses).lower() if len(statuses) == 1 else "")
         return found
@@ -80,9 +84,14 @@ class ThreadHistory:
         if self.failures and effect_of(step.tool, None, frozenset()) != "reads":
             self.failures = []
         result = step.result if step.result is None or len(step.result) <= MAX_CHARACTERS_HELD else None
-        for _, name in _names_in(step.args):
+        names = _names_in(step.args)
+        subject = next((name for path, name in names if is_id(path)), names[0][1] if names else None)
+        for _, name in names:  # a status in the result is that of the call's subject alone
             earlier = self._uses.pop(name, ((), None))[0]
-            self._uses[name] = (*(tool for tool in earlier[-3:] if tool != step.tool), step.tool), result
+            self._uses[name] = (
+                (*(tool for tool in earlier[-3:] if tool != step.tool), step.tool),
+                result if name == subject else None,
+            )
         if result is None:
             self.add(None)
         else:

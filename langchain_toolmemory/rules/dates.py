@@ -1,4 +1,4 @@
-"""The layouts of dates, as `strptime` formats. One whose day and month could be either way round has both, joined by `|`."""
+"""The layouts of dates, as `strptime` formats. An ambiguous date has both readings, joined by `|`."""
 
 import re
 from collections.abc import Iterable

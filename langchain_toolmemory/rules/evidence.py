@@ -73,6 +73,15 @@ class Evidence(Struct, omit_defaults=True):
             if call.retry and (case := next((case for case in self.cases if case.call == call.retry.of), None)):
                 _add_retry(case, view, call.retry)
 
+    def prune(self, calls: Collection[str]) -> None:
+        """Of a call that has left the log, only what proves a rule is kept."""
+        self.cases = [case for case in self.cases if case.call not in calls or case.call in self.proving]
+        for case in (case for case in self.cases if case.call in calls):
+            claimed = {word for proof in case.proofs for word in proof.claim.accepts}
+            case.text, case.named = "", [name for name in case.named if not name.startswith(SEEN_ONLY)]
+            for own in case.traits.of.values():
+                own[:] = [one for one in own if not one.startswith(SEEN_ONLY) or one[len(SEEN_ONLY) + 1 :] in claimed]
+
     def without(self, callers: Collection[str], logged: "Evidence", definition: ToolSchema | None) -> "Evidence":
         """For a log that no longer holds every call: today's proofs, less anything that may be these callers' own.
 

@@ -14,6 +14,7 @@ from langchain_toolmemory.core.clock import DAY
 from langchain_toolmemory.rules.base import Claim, Ground, ToolFacts
 from langchain_toolmemory.rules.evidence import RECENT_CASES, Case, Evidence, Proof, Witness
 from langchain_toolmemory.rules.kinds import KINDS
+from langchain_toolmemory.rules.traits import Traits, Worked
 from langchain_toolmemory.rules.view import broken
 
 FADES_AFTER = 90 * DAY
@@ -43,6 +44,7 @@ def infer_rules(evidence: Evidence, tool: ToolFacts) -> list[Rule]:
     standing = _standing_claims(cases, tool)
     against = {claim: [case for case in cases if broken(claim, case.traits)] for claim in standing}
     explained = {case.call for own in against.values() if len(own) > 1 for case in own}
+    explained |= {case.call for case in cases if _has_unusual_number(case.traits, tool.worked)}
     recent = cases[-RECENT_CASES:]
     unexplained = Counter(case.signature for case in recent if case.call not in explained)
 
@@ -55,13 +57,27 @@ def infer_rules(evidence: Evidence, tool: ToolFacts) -> list[Rule]:
         claim: proofs for claim, proofs in standing.items() if _is_proven(claim, proofs, against[claim], by_chance)
     }
     evidence.proving = sorted({case.call for proofs in proven.values() for case, _ in proofs})
-    order = list(KINDS)
-    rules = [
+    stated = {claim for claim, proofs in proven.items() if any(ground != "retry" for _, ground in proofs)}
+    return [
         _rule(claim, [case for case, _ in proofs], against[claim], tool)
         for claim, proofs in proven.items()
         if not any(_supersedes(other, claim, against[claim]) for other in proven)
+        and (claim in stated or not any(_same_question(claim, other) for other in stated))
     ]
-    return sorted(rules, key=lambda rule: (order.index(rule.claim.kind), rule.claim.parameter, rule.text))
+
+
+def _has_unusual_number(traits: Traits, worked: Worked) -> bool:
+    """Past a limit that nobody has stated, perhaps. Such a failure was no accident."""
+    return any(
+        path in worked.sizes
+        and not (traits.has(path, "type:string") or worked.sizes[path][0] / 2 <= high <= 2 * worked.sizes[path][1])
+        for path, (_, high) in traits.sizes.items()
+    )
+
+
+def _same_question(one: Claim, other: Claim) -> bool:
+    kind = KINDS[one.kind]
+    return kind.one_answer and one.kind == other.kind and kind.question(one) == kind.question(other)
 
 
 def _standing_claims(cases: Sequence[Case], tool: ToolFacts) -> dict[Claim, list[tuple[Case, Ground]]]:

@@ -27,9 +27,9 @@ def suspicions(call: CallView, evidence: Evidence, tool: ToolFacts, proven: Sequ
                     yield _finding(kind.name, path, message, failures, worked.times(path))
     for path in worked.counts:
         declared, failures = tool.declared(path), sum(case.traits.lacks(path) for case in open_cases)
-        if path and not path.endswith("[]") and call.traits.lacks(path) and not worked.times_absent(path):
-            if worked.times(path) >= (2 if failures else _HABIT_OF_PRESENCE) and not declared:
-                yield _finding("required", path, f"No call without `{path}` has worked.", failures, worked.times(path))
+        habit = worked.times(path) >= (2 if failures else _HABIT_OF_PRESENCE) and not worked.times_absent(path)
+        if habit and path and not path.endswith("[]") and call.traits.lacks(path) and not declared:
+            yield _finding("required", path, f"No call without `{path}` has worked.", failures, worked.times(path))
     if not worked.successes and len(cases) >= 2:
         yield _finding("never_worked", "", "No call to this tool has worked yet.", len(cases), 0)
 

@@ -69,6 +69,16 @@ tools = Table(
 # What rules are read off: one row for each tenant, and one with an empty tenant for all calls together.
 evidence = Table("toolmemory_evidence", metadata, *_key("workspace", "tool", "origin", "tenant"), Column("body", Text))
 
+# Recent good calls, and the lines chosen from them. `caller` may stand for a tenant, or be empty for everyone.
+examples = Table(
+    "toolmemory_examples",
+    metadata,
+    *_key("workspace", "caller", "tool", "origin"),
+    Column("edition", BigInteger),
+    Column("pool", Text),
+    Column("versions", Text),
+)
+
 guidelines = Table(
     "toolmemory_guidelines",
     metadata,

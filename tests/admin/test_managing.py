@@ -97,7 +97,7 @@ def test_erasing_a_caller_leaves_nothing_of_them_and_all_of_the_others(open_memo
         agent.turn(call("lookup", query=word), text=word, user=user, thread=user)
     record_many(memory, "lookup", 300, error="no zqmarker here", caller="zquser")
     memory.choose("x", ["lookup"])
-    assert memory.summarize()[0].text.count("zqmarker") == 2
+    assert memory.summarize()[0].text.count("zqmarker") == 1
     assert "zqmarker" in repr(agent.shown(user="ben", thread="running"))
     memory.record("lookup", {"query": "zqmarker"}, caller="zquser")
     with other_worker._writer._changed:  # holds that worker's record in its queue

@@ -38,7 +38,7 @@ def test_reading_commands_print_tables_and_json(run, filled):
         ("stats",): "250 ms",
         ("stats", "book", "--last", "2"): "book",
         ("log", "--status", "error", "--caller", "ben", "--since", "2020-01-13"): "invalid input",
-        ("show", "book"): "3 failed against it",
+        ("show", "book"): "3 failed without it",
         ("advise",): "with_memory(get_user",
         ("summarize", "book"): "DD.MM.YYYY",
         ("guideline", "history", "book"): "learned",

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from langchain_toolmemory.errors import ToolMemoryError
-from tests.support import record_many
+from tests.support import CALLERS, record_many
 
 
 def test_a_guideline_publishes_itself_and_then_only_on_a_material_change(memory):
@@ -11,42 +11,53 @@ def test_a_guideline_publishes_itself_and_then_only_on_a_material_change(memory)
     assert memory.guideline("t") is None
     for number in range(40):
         record_many(memory, "t", 1, duration=2 + number / 50, tokens=300 + number)
-    assert memory.summarize()[0].version == 1
-    assert (
-        memory.guideline("t").text
-        == "About 100% of recent calls succeed; a call takes about 2 s; it costs about 300 tokens."
-    )
-    record_many(memory, "t", 20, error="No rows found")
-    assert memory.guideline("t").version == 2 and memory.guideline("t").text.endswith("Common failures: nothing found.")
+    assert memory.summarize()[0].version == 1 and memory.guideline("t").text == "A call takes about 1.9 s."
+    record_many(memory, "t", 60, error="No rows found")
+    assert memory.guideline("t").text.startswith("About 45% of recent calls succeed;")
+
+
+def test_a_healthy_quick_tool_costs_no_tokens(memory):
+    for number in range(100):
+        memory.record("t", {}, duration=0.2, error="boom" if number % 20 == 0 else None)
+    assert memory.guideline("t").text == ""
+
+
+def test_one_looping_caller_cannot_set_the_figures(memory):
+    for caller in CALLERS:
+        record_many(memory, "t", 4, caller=caller, duration=0.1)
+    record_many(memory, "t", 300, caller="looping", error="invalid query")
+    record_many(memory, "t", 300, caller="slow", duration=30)
+    assert memory.guideline("t").text == ""
 
 
 @pytest.mark.parametrize("earlier", [0, 30])
 def test_an_outage_leaves_no_warning_once_it_is_over(memory, earlier):
     record_many(memory, "t", earlier)
     record_many(memory, "t", 20, error="503 Service Unavailable")
-    assert "service unavailable" in memory.summarize()[0].text
+    assert "most failures are outages" in memory.summarize()[0].text
     record_many(memory, "t", 12)
-    assert "unavailable" not in memory.guideline("t").text and "100%" in memory.guideline("t").text
+    assert memory.guideline("t").text == ""
 
 
 def test_an_outage_fades_even_if_nobody_calls_the_tool_again(memory, monkeypatch):
     record_many(memory, "t", 20)
     record_many(memory, "t", 20, error="503 Service Unavailable")
+    assert "outages" in memory.guideline("t").text
     later = time.time() + 7200
     monkeypatch.setattr(time, "time", lambda: later)
     memory._scheduler.work_in_background()
-    assert "unavailable" not in memory.guideline("t").text
+    assert memory.guideline("t").text == ""
 
 
 def test_notes_pins_and_rollback_are_versions_with_authors(memory):
-    record_many(memory, "t", 10)
+    record_many(memory, "t", 10, duration=2)
     first = memory.guideline("t").text
     memory.guidelines.note("t", "Ask before\nbulk use.", author="ops")
     memory.guidelines.pin("t")
     record_many(memory, "t", 20, error="No rows found")
     assert memory.guideline("t").text == f"Ask before bulk use. {first}"
     memory.guidelines.pin("t", False)
-    assert memory.guideline("t").text.startswith("Ask before") and "nothing found" in memory.guideline("t").text
+    assert memory.guideline("t").text.startswith("Ask before") and "succeed" in memory.guideline("t").text
     memory.guidelines.roll_back("t", 1)
     record_many(memory, "t", 20, error="No rows found")
     assert memory.guideline("t").text == first

@@ -29,7 +29,8 @@ def test_a_hundred_calls_are_judged_and_summarised_within_budget(open_memory, sh
     for number in range(100):
         long = f"{number} {TOKEN} " + "word " * 500
         memory.record("t", {"query": long}, output="junk " * (number % 4 == 0) + long, request=long, caller="ana")
-    [guideline] = memory.summarize()
+    memory.summarize()
+    guideline = memory.guideline("t", caller="ana")
     assert len(model.seen) <= 10 and sum(map(len, prompts(model))) <= 70_000 and TOKEN not in repr(model.seen)
     assert memory.stats("t").mean_score == 0.75 and "of results help" in guideline.text
     assert (memory.calls()[0].summary, memory.calls()[0].evaluation) == ("Looked.", "Fine.")
@@ -53,7 +54,9 @@ def test_the_model_works_in_the_background_unasked(open_memory, monkeypatch):
     monkeypatch.setattr("langchain_toolmemory.memory._REVIEW_EVERY", 0.1)
     memory = open_memory(model=assistant())
     record_many(memory, "t", 30, caller="ana")
-    eventually(lambda: memory.stats("t").mean_score == 1 and "Keep queries short" in memory.guideline("t").text)
+    eventually(
+        lambda: memory.stats("t").mean_score == 1 and "Keep queries short" in memory.guideline("t", caller="ana").text
+    )
 
 
 def test_claims_that_the_log_contradicts_are_dropped(open_memory):

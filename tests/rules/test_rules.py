@@ -1,12 +1,18 @@
 import json
+import random
 from datetime import date, datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langchain_core.tools import StructuredTool, ToolException
+from langchain_core.tools import StructuredTool
 
-from langchain_toolmemory.rules.dates import notation, rewritten_date
+from langchain_toolmemory.memory import ToolMemory
+from langchain_toolmemory.rules.dates import layout_of, notation, rewritten_date
+from langchain_toolmemory.rules.error_parsing import ParsedError, signature_of
+from langchain_toolmemory.rules.kinds import KINDS
+from langchain_toolmemory.rules.traits import Worked
+from langchain_toolmemory.rules.view import view_of
 from langchain_toolmemory.testing import call
 from tests.support import CALLERS, Agent, record_many, teach
 
@@ -15,20 +21,20 @@ def told(memory, args, **who):
     return [finding.message for finding in memory.check("t", args, **who)]
 
 
+def rules(memory, **who):
+    guideline = memory.guideline("t", **who)
+    return [line.text for line in guideline.lines if line.kind == "rule"] if guideline else []
+
+
 @pytest.mark.parametrize(
     ("wrong", "right", "error", "message"),
     [
-        ({"ids": "7"}, {"ids": ["7"]}, "failed", "`ids` must be a list."),
-        ({"day": "2027-05-23"}, {"day": "23.05.2027"}, "failed", "Write `day` as DD.MM.YYYY."),
         ({"day": "2027-05-03"}, {"day": "03.05.2027"}, "expected DD.MM.YYYY", "Write `day` as DD.MM.YYYY."),
         ({"code": "ab12"}, {"code": "AB-12"}, "failed", "Write `code` as AA-99 (A is a capital letter, 9 a digit)."),
-        ({"limit": 500}, {"limit": 10}, "limit must be at most 50", "Keep `limit` at most 50."),
-        ({"limit": 500}, {"limit": 123}, "failed", "Keep `limit` at most 100."),
         ({"page": 0}, {"page": 1}, "page must be at least 1", "Keep `page` at least 1."),
         ({"ids": [1, 2, 3, 4]}, {"ids": [1]}, "ids takes at most 3 items", "Keep `ids` at most 3 items."),
         ({"a": 1}, {"a": 1, "region": "eu"}, "failed", "Always pass `region`."),
         ({"a": 1, "verbose": True}, {"a": 1}, "failed", "Do not pass `verbose`."),
-        ({"path": "/a"}, {"local_path": "/a"}, "failed", "Use `local_path`, not `path`."),
         (
             {"legs": [{"day": "May 23, 2027"}]},
             {"legs": [{"day": "2027-05-23"}]},
@@ -37,26 +43,67 @@ def told(memory, args, **who):
         ),
     ],
 )
-def test_a_rule_is_learned_told_and_dies_when_contradicted(memory, wrong, right, error, message):
-    assert told(memory, wrong) == []
+def test_retries_and_errors_prove_rules(memory, wrong, right, error, message):
     teach(memory, "t", wrong, right, error)
-    assert told(memory, wrong) == [message] and told(memory, right) == []
-    [line] = [line for line in memory.guideline("t").lines if line.kind == "rule"]
-    assert line.text == message and line.evidence.startswith("3 failed")
-    assert set(line.calls) == {record.id for record in memory.calls(status="error")}
-    memory.record("t", wrong, output="ok")
-    assert told(memory, wrong) == [] and message not in memory.guideline("t").text
+    assert told(memory, wrong) == rules(memory) == [message] and told(memory, right) == []
 
 
-def test_rules_are_learned_without_any_retry(memory):
-    record_many(memory, "t", 5, {"day": "23.05.2027", "limit": 20})
-    for caller in CALLERS:
-        memory.record("t", {"day": "2027-05-23", "limit": 20}, error="failed", caller=caller)
-        memory.record("t", {"day": "23.05.2027", "limit": 200}, error=TimeoutError(), caller=caller)
-    assert told(memory, {"day": "5/23/2027", "limit": 300}) == [
-        "Write `day` as DD.MM.YYYY.",
-        "Keep `limit` at most 20.",
-    ]
+@pytest.mark.parametrize(
+    ("wrong", "right", "error"),
+    [
+        ({"limit": 500}, {"limit": 123}, "failed"),
+        ({"amount": 500}, {"amount": 5}, "amount must be at most 40, your balance"),
+        ({"offset": 500}, {"offset": 5}, "offset must be less than 90"),
+        ({"path": "/a"}, {"path": "/a", "force": True}, "force is required"),
+        ({"table": "a", "dry_run": True}, {"table": "a"}, "failed"),
+        ({"a": "x", "day": "2027-05-23"}, {"a": 1, "day": "23.05.2027"}, "failed"),
+    ],
+)
+def test_no_limit_is_guessed_no_safeguard_is_waived_and_two_changes_prove_neither(open_memory, wrong, right, error):
+    memory = open_memory(sharing="everything")
+    teach(memory, "t", wrong, right, error, CALLERS * 3)
+    assert rules(memory) == []
+
+
+def test_failures_alone_raise_a_suspicion_and_prove_nothing(open_memory):
+    memory = open_memory(sharing="everything")
+    record_many(memory, "t", 5, {"day": "23.05.2027"})
+    for number in range(50):
+        memory.record("t", {"day": "2027-05-23"}, error="failed", caller=number)
+    [finding] = memory.check("t", {"day": "5/23/2027"})
+    assert not finding.published and finding.parameter == "day" and rules(memory) == []
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_failures_that_have_nothing_to_do_with_the_arguments_teach_no_rule(seed):
+    chance, error = random.Random(seed), ["KeyError: 'data'", "invalid response", "not found"][seed % 3]
+    options = {"day": ["2027-05-23", "23.05.2027"], "n": [1, 50, "7"], "tag": ["", "a/b", "X-1"], "deep": [True, False]}
+    with ToolMemory(":memory:", sharing="everything") as memory:
+        for number in range(600):
+            args = {name: chance.choice(values) for name, values in options.items() if chance.random() < 0.8}
+            memory.record("t", args, error=error if chance.random() < 0.25 else None, caller=number // 4)
+            assert number % 20 or rules(memory) == []
+
+
+def test_what_the_schema_rejects_is_foreseen_and_proven_by_one_failure(memory):
+    schema = {
+        "type": "object",
+        "properties": {"n": {"type": "integer", "maximum": 9}, "to": {"type": "string"}},
+        "required": ["to"],
+    }
+    memory.record("t", {"n": 1, "to": "a"}, schema=schema)
+    assert told(memory, {"n": 10}) == ["By the schema, `n` is at most 9.", "The schema requires `to`."]
+    memory.record("t", {"n": 10, "to": "a"}, error="bad request", schema=schema, caller="ana")
+    assert rules(memory, caller="ana") == ["Keep `n` at most 9."] and rules(memory) == []
+
+
+def test_the_call_that_has_just_failed_is_foreseen_until_something_changes(memory):
+    who = {"caller": "ana", "thread_id": "1"}
+    memory.record("t", {"a": 1}, error="the cart is locked", **who)
+    assert [one.kind for one in memory.check("t", {"a": 1}, **who)] == ["repeat"]
+    assert told(memory, {"a": 1}, caller="ana", thread_id="2") == []
+    memory.record("update_cart", {}, **who)
+    assert told(memory, {"a": 1}, **who) == []
 
 
 def test_repair_never_touches_a_form_that_has_worked(memory):
@@ -83,34 +130,17 @@ def test_a_type_that_the_schema_allows_is_never_converted(memory):
     assert memory.repair("column", {"col": "2024"}) is None
 
 
-def test_which_of_the_schemas_values_work(memory):
-    def export(format):
-        if format == "pdf":
-            raise ToolException("unsupported format")
-        return "ok"
-
+def test_a_value_of_the_schemas_is_repaired_only_in_its_case(memory):
     schema = {"type": "object", "properties": {"format": {"enum": ["csv", "pdf"]}}}
-    agent = Agent(
-        memory,
-        [StructuredTool(name="t", description="Export.", args_schema=schema, func=export, handle_tool_error=True)],
-    )
-    agent.turn(call("t", format="pdf"), call("t", format="pdf"), call("t", format="csv"))
-    assert told(memory, {"format": "pdf"}) == ['`format` works with "csv"; it fails with "pdf".']
-
-
-def test_a_tool_that_must_come_first(memory):
     for caller in CALLERS:
-        for name, error in (("t", "401 Unauthorized"), ("login", None), ("t", None)):
-            memory.record(name, {}, error=error, caller=caller, thread_id="a")
-    assert "Call `login` first." in memory.guideline("t").text
-    assert told(memory, {}, caller="ana", thread_id="b") == ["Call `login` first."]
-    assert told(memory, {}, caller="ana", thread_id="a") == told(memory, {}) == []
+        memory.record("t", {"format": "CSV"}, error="invalid", schema=schema, caller=caller)
+    assert memory.repair("t", {"format": "Pdf"}) == {"format": "pdf"} and memory.repair("t", {"format": "pfd"}) is None
 
 
 @pytest.mark.parametrize("error", ["503 Service Unavailable", "HTTP 429", "403 Forbidden", "No results found"])
 def test_outages_and_empty_results_teach_no_limit_or_type(memory, error):
     teach(memory, "t", {"id": 999, "n": "x"}, {"id": 1, "n": 2}, error)
-    assert told(memory, {"id": 999, "n": "x"}) == []
+    assert rules(memory) == []
 
 
 def test_a_break_with_many_successes_is_flagged_but_never_published_or_repaired(memory):
@@ -164,8 +194,10 @@ def test_a_rewritten_date_is_the_same_day(day, written, wanted):
 
 @given(st.text() | st.datetimes().map(datetime.isoformat) | st.text("0123456789-/.: TZ+", max_size=25))
 def test_any_text_has_a_format_and_any_message_can_be_read(text):
-    assert notation(format_of(text)) and "\n" not in kind_of(text, [text[:5]])
-    assert len(complaint_in(text).missing) <= 8
+    assert "%" not in notation(layout_of(text)) and "\n" not in signature_of(text, [text[:5]])
+    view = view_of({"a": text, "b": [text]}, None)
+    error = ParsedError(text, "arguments", view.values)
+    assert all(claim.kind in KINDS for kind in KINDS.values() for claim, _ in kind.stated(view, error, Worked()))
 
 
 @pytest.mark.parametrize(
@@ -183,7 +215,7 @@ def test_any_text_has_a_format_and_any_message_can_be_read(text):
 )
 def test_failures_are_told_apart(memory, error, category):
     memory.record("t", {}, error=error)
-    assert category_of(memory.calls()[0]) == category
+    assert [call.failure_kind for call in memory.calls(failure_kind=category)] == [category]
 
 
 @pytest.mark.parametrize(("error", "renamed"), [("user not found", False), ("Pass order_id instead.", True)])
@@ -195,4 +227,4 @@ def test_one_real_parameter_is_renamed_to_another_only_on_the_tools_word(memory,
     for user in CALLERS:
         agent.turn(call("delete", user_id=500), call("delete", order_id=500), user=user)
     assert memory.repair("delete", {"user_id": 7}) == ({"order_id": 7} if renamed else None)
-    assert bool(memory.check("delete", {"user_id": 7})) == renamed
+    assert any(one.published for one in memory.check("delete", {"user_id": 7})) == renamed

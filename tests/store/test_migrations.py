@@ -30,7 +30,7 @@ def assert_whole(memory):
         0.25,
         {"plan": "pro"},
     )
-    assert [one.author for one in memory.guidelines.history("book_train")] == ["learned", "operator"]
+    assert [one.author for one in memory.guidelines.history("book_train")][:2] == ["learned", "operator"]
     assert memory.guideline("book_train").text.startswith("Confirm first. Write `date` as DD.MM.YYYY.")
     assert memory.repair("book_train", {"date": "2027-06-30"}) == {"date": "30.06.2027"}
     [fact] = memory.facts.recall("lives", caller="ana")

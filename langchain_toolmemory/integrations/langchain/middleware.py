@@ -193,10 +193,10 @@ class _ToolStep:
 
     def _with_notes(self, result: ToolMessage) -> ToolMessage:
         request, pending, args = self._request, self._call.pending, self._request.tool_call["args"]
-        real = []
+
         if pending is None and request.tool is None and result.status == "error":
             pending = _record_mistake(self._engine, request.tool_call["name"], args, self._config, UNKNOWN_TOOL)
-            real = [tool.name for tool in request.runtime.tools]
+        real = [tool.name for tool in request.runtime.tools] if pending and pending.failure_kind else []
         hint = pending and self._engine.hints(pending, args, self._call.context, real)
         notes = [hint] if hint else []
         if self._repair:

@@ -1,7 +1,7 @@
 """Two parameters that must not have the same value."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from langchain_toolmemory.rules.base import CallView, Claim, Ground, RuleKind, ToolFacts
 from langchain_toolmemory.rules.error_parsing import ParsedError
@@ -16,6 +16,7 @@ _DIFFER = re.compile(
 class Distinct(RuleKind):
     name = "distinct"
     prefixes = (_SAME,)
+    supersedes = ("failing_word",)
 
     def of_call(self, call: CallView) -> Iterator[tuple[str, str]]:
         first: dict[str, str] = {}
@@ -33,6 +34,9 @@ class Distinct(RuleKind):
 
     def broken_by(self, claim: Claim, traits: Traits) -> bool:
         return traits.has(claim.parameter, _SAME + claim.accepts[0])
+
+    def covers(self, claim: Claim) -> Collection[str]:
+        return claim.parameter, *claim.accepts
 
     def sentence(self, claim: Claim) -> str:
         one, other = (path.removesuffix("[]") for path in (claim.parameter, *claim.accepts))

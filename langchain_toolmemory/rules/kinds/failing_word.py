@@ -33,10 +33,14 @@ class FailingWord(RuleKind):
             return
         gone = [trait for trait in fix.before.of.get(path, ()) if not fix.after.traits.has(path, trait)]
         whole = [trait[len(_WHOLE) :] for trait in gone if trait.startswith(_WHOLE)]
-        echoed = [trait[len(_PART) :] for trait in gone if trait.startswith(_PART) and trait in fix.named]
+        words = [trait[len(_PART) :] for trait in gone if trait.startswith(_PART)]
+        echoed = [word for word in words if _PART + word in fix.named]
+        # If the rest of the value stayed, the one word that went is what the retry changed.
+        if not echoed and fix.failure == "arguments" and len(fix.before.named(path, _PART)) > 1:
+            echoed = words
         if len(echoed) == 1 and echoed != [value.lower() for value in whole]:
             yield Claim(self.name, path, ("~", echoed[0]))
-        elif len(whole) == 1 and not is_id(path):
+        if len(whole) == 1 and not is_id(path):
             yield Claim(self.name, path, ("=", whole[0]))
 
     def settle(self, claim: Claim, tool: ToolFacts) -> Claim | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from langchain_toolmemory.core.call import NOWHERE, REQUEST
 from langchain_toolmemory.recording.thread_history import is_id
 from langchain_toolmemory.rules.base import CallView, Claim, Fix, RuleKind, ToolFacts
+from langchain_toolmemory.rules.kinds.text_form import is_free_text
 from langchain_toolmemory.rules.traits import Traits
 
 _FROM = "from:"
@@ -24,7 +25,11 @@ class Source(RuleKind):
         return [(path, _FROM + mention.source) for path, mention in call.mentions.items() if mention.source]
 
     def retried(self, fix: Fix, path: str) -> Iterator[Claim]:
-        if fix.before.has(path, _FROM + NOWHERE) and set(fix.after.traits.named(path, _FROM)) - {NOWHERE}:
+        if (
+            not is_free_text(path)
+            and fix.before.has(path, _FROM + NOWHERE)
+            and set(fix.after.traits.named(path, _FROM)) - {NOWHERE}
+        ):
             yield Claim(self.name, path)
 
     def settle(self, claim: Claim, tool: ToolFacts) -> Claim | None:

@@ -43,7 +43,8 @@ class EntityStatus(RuleKind):
 
     def sentence(self, claim: Claim) -> str:
         how, word = claim.accepts
-        return f"It {'works only' if how == 'only' else 'fails'} while the status of `{claim.parameter}` is {quoted(word)}."
+        verb = {"only": "works only", "not": "fails"}[how]
+        return f"It {verb} while the status of `{claim.parameter}` is {quoted(word)}."
 
     def disclosure(self, claim: Claim, tool: ToolFacts) -> Disclosure:
         return Disclosure.CONTENT

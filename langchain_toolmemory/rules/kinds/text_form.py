@@ -1,4 +1,4 @@
-"""A text that lacks the form which the working ones share, such as Name/Name. A sample is never shown: models copy it."""
+"""A text that lacks the form which the working ones share, such as Name/Name. No sample is shown: models copy it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -38,6 +38,10 @@ _FREE_TEXT = frozenset(
     {"query", "q", "search", "text", "keyword", "keywords", "term", "title", "body", "content", "message", "command"}
 )
 _TO_TRUST_PREFIX = 10
+
+
+def is_free_text(path: str) -> bool:
+    return not _FREE_TEXT.isdisjoint(name_words(leaf_name(path))[-1:])
 
 
 def _forms(text: str) -> list[str]:
@@ -81,7 +85,7 @@ class TextForm(RuleKind):
     def settle(self, claim: Claim, tool: ToolFacts) -> Claim | None:
         path, forms = claim.parameter, tool.worked.named(claim.parameter, FORM)
         texts = tool.worked.times(path, "type:string")
-        if set(tool.worked.named(path, DATE)) - {"-"} or not _FREE_TEXT.isdisjoint(name_words(leaf_name(path))[-1:]):
+        if set(tool.worked.named(path, DATE)) - {"-"} or is_free_text(path):
             return None
         # That nothing was found says little of a value's form, unless many different values agree on one.
         if "not found" in claim.rejects and (texts < 8 or len(tool.worked.named(path, VALUE)) < 3):

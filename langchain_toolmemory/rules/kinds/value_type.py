@@ -22,7 +22,15 @@ _EXPECTED = re.compile(
     r"(list|array|str|string|int|integer|bool|boolean|dict|dictionary|object|number|float)s?\b(?! (?:of|between"
     r"|from|greater|less|with))"
 )
-_JSON_NAMES = {"list": "array", "str": "string", "int": "integer", "bool": "boolean", "dict": "object", "dictionary": "object", "float": "number"}  # fmt: skip
+_JSON_NAMES = {
+    "list": "array",
+    "str": "string",
+    "int": "integer",
+    "bool": "boolean",
+    "dict": "object",
+    "dictionary": "object",
+    "float": "number",
+}
 _IN_WORDS = {
     "array": "a list", "string": "a string", "integer": "an integer", "number": "a number",
     "boolean": "true or false", "object": "an object",
@@ -91,7 +99,10 @@ class ValueType(RuleKind):
     def repair(self, claim: Claim, args: dict[str, Any], definition: ToolSchema | None, *, own: bool) -> dict[str, Any]:
         declared = definition.parameters.get(claim.parameter) if definition else None
         allowed = declared.types if declared else []  # the tool takes these, and may read each differently
-        convert = lambda value: value if json_type(value) in allowed else _converted(value, claim.accepts[0])  # noqa: E731
+
+        def convert(value: Any) -> Any:
+            return value if json_type(value) in allowed else _converted(value, claim.accepts[0])
+
         return dict(rewritten(args, claim.parameter, convert))
 
     def suspicion(self, path: str, trait: str, failures: int, tool: ToolFacts) -> str | None:

@@ -13,6 +13,18 @@ CREATE TABLE toolmemory_evidence (
     PRIMARY KEY (workspace, tool, origin, tenant)
 );
 
+CREATE TABLE toolmemory_examples (
+    workspace TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    edition BIGINT NOT NULL,
+    pool TEXT NOT NULL,
+    versions TEXT NOT NULL,
+    PRIMARY KEY (workspace, caller, tool, origin)
+);
+CREATE INDEX toolmemory_examples_edition ON toolmemory_examples (workspace, edition);
+
 DROP INDEX toolmemory_tools_edition;
 ALTER TABLE toolmemory_tools DROP COLUMN edition;
 ALTER TABLE toolmemory_tools ADD COLUMN decisions TEXT NOT NULL DEFAULT '{}';

@@ -49,7 +49,7 @@ def learn_dates(memory, callers=CALLERS):
 def test_a_guideline_is_appended_to_the_description_and_the_parameter(memory):
     learn_dates(memory)
     shown = Agent(memory, [book]).shown()["book"]
-    assert shown["description"].startswith("Book a day.\n\nWrite `date` as DD.MM.YYYY. About 50%")
+    assert shown["description"] == "Book a day.\n\nWrite `date` as DD.MM.YYYY."
     assert shown["parameters"]["properties"]["date"]["description"] == "Write `date` as DD.MM.YYYY."
     assert book.description == "Book a day." and "description" not in book.args["date"]
 
@@ -65,12 +65,14 @@ async def test_annotated_copies_are_reused_still_run_and_are_not_annotated_twice
 
 
 @pytest.mark.parametrize("length", [950, 1020, 2000])
-def test_a_long_description_stays_whole_and_within_the_cap(memory, length):
+def test_a_long_description_stays_whole_and_still_gets_its_rules(memory, length):
     long = search.model_copy(update={"description": "d" * length})
-    record_many(memory, "search", 20, duration=1.5)
+    memory.guidelines.note("search", "Ask first.")
     [annotated] = annotate_tools([long], memory)
-    assert annotated.description.startswith(long.description) and len(annotated.description) <= max(length, 1024)
-    assert ("succeed" in annotated.description) == (length == 950)
+    assert annotated.description.startswith(long.description) and (len(annotated.description) <= 1024) == (
+        length <= 1024
+    )
+    assert "Ask first." in (repr(annotated.tool_call_schema["properties"]) if length == 1020 else annotated.description)
 
 
 def test_twenty_turns_of_one_thread_see_identical_tools_on_any_worker(open_memory):
@@ -115,8 +117,8 @@ def test_the_steady_state_makes_no_query(memory):
 def test_another_worker_sees_a_guideline_without_being_told(open_memory):
     reader = Agent(open_memory(), [search])
     assert reader.shown()["search"]["description"] == "Search the web."
-    record_many(open_memory(), "search", 20)
-    eventually(lambda: "succeed" in reader.shown()["search"]["description"])
+    record_many(open_memory(), "search", 20, duration=2)
+    eventually(lambda: "takes" in reader.shown()["search"]["description"])
 
 
 def test_a_rename_seen_in_three_threads_is_told_to_the_next(memory):

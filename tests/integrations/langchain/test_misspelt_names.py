@@ -50,7 +50,7 @@ def test_a_misspelt_writer_elsewhere_is_named_and_still_invalidates(caplog):
 def test_shape_only_takes_globs_and_errs_towards_hiding(open_memory, caplog, name):
     memory = open_memory(shape_only=[name])
     memory.record("get_balance", {}, output="90000")
-    assert memory.calls()[0].output == "<string>" and ("Did you mean" in caplog.text) == ("*" not in name)
+    assert memory.calls()[0].output == "<string>" and ("shape_only names" in caplog.text) == ("*" not in name)
 
 
 @pytest.mark.parametrize("options", [{"shape_only": ["hr_*"]}, {"quote_errors": ["hr_*"]}, {"failed": {"hr_*": bool}}])

@@ -220,7 +220,7 @@ def test_tools_that_share_a_name_but_not_an_origin_stay_apart(memory):
     for origin, result in (("docs", "fine"), ("web", "Error: down")):
         Agent(memory, [with_memory(returning(result), origin=origin)]).turn(*[call("give")] * 10)
     assert [memory.stats("give", origin=origin).success_rate for origin in ("docs", "web")] == [1, 0]
-    assert memory.guideline("give", origin="docs").text != memory.guideline("give", origin="web").text
+    assert len({memory.guideline("give", origin=origin, caller="ana").text for origin in ("docs", "web")}) == 2
     with pytest.raises(ValueError, match="docs, web"):
         memory.stats("give")
 

@@ -52,7 +52,7 @@ def test_neither_history_nor_a_utility_buries_the_tool_that_a_request_is_about(m
 
 @pytest.mark.parametrize("loading", ["bind", "dispatch", None])
 async def test_hits_carry_guidelines_in_every_mode_and_the_found_tool_is_recorded(memory, loading):
-    record_many(memory, "getWeather", 10)
+    record_many(memory, "getWeather", 10, duration=2)
     search = ToolSearchMiddleware(retriever=ToolMemoryRetriever(k=1), searchable_tools=TOOLS, loading=loading)
     agent = Agent(memory, TOOLS, before=[search])
     use = call("call_tool", name="getWeather", arguments={}) if loading == "dispatch" else call("getWeather")
@@ -60,9 +60,9 @@ async def test_hits_carry_guidelines_in_every_mode_and_the_found_tool_is_recorde
         agent.turn(call("tool_search", query="forecast"), use),
         await agent.aturn(call("tool_search", query="forecast"), use),
     ):
-        assert found.content.count("About 100%") == 1 and used.content == "ok"
+        assert found.content.count("A call takes") == 1 and used.content == "ok"
     assert (await memory.astats("getWeather")).calls == 12
     bound = [
-        tool["description"].count("About 100%") for tool in agent.model.seen[-1].tools if tool["name"] == "getWeather"
+        tool["description"].count("A call takes") for tool in agent.model.seen[-1].tools if tool["name"] == "getWeather"
     ]
     assert bound == [1] * (loading == "bind")

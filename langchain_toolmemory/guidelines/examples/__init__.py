@@ -1,0 +1,1 @@
+"""Shows a model what has worked: past calls with their particulars masked, constant values, and names that exist."""
