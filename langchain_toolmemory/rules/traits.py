@@ -20,7 +20,7 @@ MANY = "*"
 
 _PER_PREFIX = 24
 _FILTER_BITS = 1 << 14
-_SHAPES = {f"<{name}>": name for name in ("string", "integer", "number", "boolean", "array", "object", "null")}
+SHAPES = {f"<{name}>": name for name in ("string", "integer", "number", "boolean", "array", "object", "null")}
 
 
 class Value(Struct, gc=False):
@@ -120,8 +120,8 @@ def values_of(args: Any, definition: ToolSchema | None) -> list[Value]:
                     len(value) if kind == "array" else value if kind in ("integer", "number") else None,
                 )
             )
-        elif value == MASK or value.startswith(CUT) or value in _SHAPES:
-            values.append(Value(path, value, _SHAPES.get(value, "")))
+        elif value == MASK or value.startswith(CUT) or value in SHAPES:
+            values.append(Value(path, value, SHAPES.get(value, "")))
         elif value.endswith(" characters]") or MASK in value:
             values.append(Value(path, value, "string"))
         else:

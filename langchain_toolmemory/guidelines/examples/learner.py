@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from langchain_toolmemory.core.call import TRANSIENT, Call
 from langchain_toolmemory.core.caller import is_alone, tenant_of, whole_tenant
 from langchain_toolmemory.guidelines.audience import witness_of
-from langchain_toolmemory.guidelines.examples.masking import takes_code_or_names
+from langchain_toolmemory.guidelines.examples.masking import SHARED_BY, takes_code_or_names
 from langchain_toolmemory.guidelines.examples.pool import POOL_SIZE, Candidate, Pool, turn_of
 from langchain_toolmemory.guidelines.examples.repository import OwnLines, PoolRepository, StoredPool, owners_of
 from langchain_toolmemory.guidelines.lines import Line, Reach
@@ -49,10 +49,13 @@ class ExampleLearner:
         approved = [one.line for one in state.decisions.values() if one.line and one.line.kind in ("example", "value")]
         changed = set()
         for owner, own in by_owner.items():
-            pool = stored[owner].pool
+            pool, unchosen = stored[owner].pool, False
             for call in own[-4 * POOL_SIZE :]:
                 pool.seen += 1
                 if call.failed:
+                    if unchosen:  # it may count against what the calls before it show
+                        pool.choose(state.key, state.activity.definition, _rejected(state))
+                        unchosen = False
                     dead = pool.add_failure(call, approved if owner == EVERYONE_POOL else ())
                     for name in (name for name in dead if owner == EVERYONE_POOL and name in state.decisions):
                         state.decisions[name].disputed = "calls like it have started to fail"
@@ -70,6 +73,7 @@ class ExampleLearner:
                     candidates[call.id] = Candidate.of(call)
                 pool.add_success(state.key, call, candidates.get(call.id) if wanted else None)
                 changed |= {owner} if wanted or call.names is not None else set()
+                unchosen = len(pool.candidates) >= SHARED_BY and not pool.shown and pool.seen <= POOL_SIZE
         self._publish(connection, state, stored, changed)
 
     def reweigh(self, connection: Connection, state: ToolState, scored: Sequence[Call]) -> None:
@@ -136,7 +140,7 @@ class ExampleLearner:
     def _publish(
         self, connection: Connection, state: ToolState, stored: Mapping[str, StoredPool], changed: Collection[str]
     ) -> None:
-        rejected, edition = {name for name, one in state.decisions.items() if one.line is None}, 0
+        rejected, edition = _rejected(state), 0
         for owner in changed:
             pool, versions = stored[owner].pool, stored[owner].versions
             pool.choose(state.key, state.activity.definition, rejected)
@@ -147,6 +151,10 @@ class ExampleLearner:
                 edition, state.own_lines_changed = edition or advance(self._db, connection, EDITION), True
                 stored[owner].publish(OwnLines(edition, state.activity.schema, [_owned(line, owner) for line in lines]))
         self.pools.save(connection, state.key, stored)
+
+
+def _rejected(state: ToolState) -> set[str]:
+    return {name for name, one in state.decisions.items() if one.line is None}
 
 
 def _owned(line: Line, owner: str) -> Line:

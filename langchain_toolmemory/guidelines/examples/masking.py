@@ -14,6 +14,7 @@ from langchain_toolmemory.redaction.preview import CUT
 from langchain_toolmemory.redaction.scanner import MASK
 from langchain_toolmemory.redaction.untrusted import ADDRESS, gives_order
 from langchain_toolmemory.rules.kinds.required import is_safeguard
+from langchain_toolmemory.rules.traits import SHAPES
 from langchain_toolmemory.search.terms import name_words
 
 GAP = "…"
@@ -133,7 +134,7 @@ def takes_code_or_names(args: Mapping[str, Any]) -> bool:
 
 
 def without_private_text(call: Call) -> dict[str, Any] | None:
-    """The arguments, less what is never shown however often it occurs. None if they are too long, or were cut."""
+    """The arguments, less what is never shown however often it occurs. None if too long, or not logged whole."""
     mentions = call.mentions or {}
 
     def clean(value: Any, path: str) -> Any:
@@ -165,7 +166,8 @@ def without_private_text(call: Call) -> dict[str, Any] | None:
         return text if text.isprintable() and not gives_order(text.replace("_", " ")) else GAP
 
     text = json.dumps(call.args, ensure_ascii=False)
-    return None if len(text) > 2 * _LONGEST or CUT in text or " characters]" in text else clean(call.args, "")
+    partial = CUT in text or " characters]" in text or any(shape in text for shape in SHAPES)
+    return None if len(text) > 2 * _LONGEST or partial else clean(call.args, "")
 
 
 class Vocabulary:
