@@ -106,7 +106,7 @@ def test_erasing_a_caller_leaves_nothing_of_them_and_all_of_the_others(open_memo
     assert (
         (erased.calls, erased.cache_entries, erased.facts) == (302, 1, 1)
         and erased.vectors >= 2
-        and erased.guideline_lines >= 2
+        and erased.guideline_lines >= 1
     )
     assert other_worker.flush() and "zq" not in repr(agent.shown(user="ben", thread="running"))
     assert memory.flush() and "zqmarker" not in (stored := everything_stored(url)) and "zquser" not in stored

@@ -130,7 +130,8 @@ def test_a_stranger_hears_only_patterns_and_erasure_takes_the_rule_away(memory, 
     lesson = LESSONS[kind]
     teach(memory, lesson)
     assert (lesson.sentence in memory.guideline("t", caller="di").text) != lesson.content
-    assert [proposal.text for proposal in memory.guidelines.proposals()] == [lesson.sentence] * lesson.content
+    proposed = [proposal.text for proposal in memory.guidelines.proposals() if proposal.kind == "rule"]
+    assert proposed == [lesson.sentence] * lesson.content
     for caller in CALLERS:
         memory.erase(caller)
     stored = everything_stored(url)

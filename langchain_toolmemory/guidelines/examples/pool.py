@@ -34,10 +34,12 @@ from langchain_toolmemory.guidelines.lines import Line, LineKind, Reach, line_id
 from langchain_toolmemory.rules.base import Disclosure, quoted
 from langchain_toolmemory.rules.dates import layout_of
 from langchain_toolmemory.rules.traits import hashed
+from langchain_toolmemory.search.terms import name_words
 
 POOL_SIZE = 48
 _BUDGET = 1200  # characters, or about 300 tokens
 _DOUBTS_TO_DIE = 3
+_PLACES = frozenset({"repo", "repository", "root", "cwd", "workdir", "workspace", "database"})
 _EMPTY = re.compile(r"(?i)\W*(?:none|null|no \w+(?: \w+)? (?:found|matched)|no (?:results?|rows|matches))?\W*")
 _PROBE = re.compile(
     r"(?i)sqlite_(?:master|schema)|information_schema|pg_catalog|^\W*(?:pragma|show|describe) |^select 1\W*$"
@@ -184,6 +186,8 @@ class Pool(Struct, omit_defaults=True):
             matters = value.startswith("/") or any(
                 one.startswith(f"{name} ") and one != f"{name} {hashed(value)}" for one in self.failed
             )
+            # With no request to show that the user did not supply it, only the place of work is stated.
+            unasked &= last.asked is not None or not _PLACES.isdisjoint(name_words(name))
             if constant and unasked and matters and (takes_code_or_names({name: value}) or not layout_of(value)):
                 text = f"`{name}` has been {quoted(value, 200)} in every call that worked."
                 yield name, replace(_line(tool, "value", text, last), parameter=name)
