@@ -26,6 +26,7 @@ from langchain_toolmemory.guidelines.scheduler import Scheduler
 from langchain_toolmemory.guidelines.snapshot import SnapshotCache
 from langchain_toolmemory.guidelines.thread_pins import PinnedThread, ThreadPins
 from langchain_toolmemory.recording.failure_kinds import UNKNOWN_TOOL
+from langchain_toolmemory.recording.metrics import Metrics
 from langchain_toolmemory.recording.recorder import PendingCall, Recorder
 from langchain_toolmemory.recording.writer import Writer
 from langchain_toolmemory.rules.view import view_of
@@ -53,7 +54,9 @@ class Engine:
         fact_tools: Callable[[CallContext], FactToolContext],
         has_model: bool,
         address: str,
+        metrics: Metrics | None,
     ) -> None:
+        self._metrics = metrics
         self._recorder, self._writer, self._sharing, self._snapshots = recorder, writer, sharing, snapshots
         self._pins, self._notes, self._chooser, self._scheduler = pins, notes, chooser, scheduler
         self.naming, self.cache, self.fact_tools, self.has_model = naming, cache, fact_tools, has_model
@@ -74,9 +77,17 @@ class Engine:
         """The tool as the model should see it, given its thread's guidelines. None if it is unchanged."""
         return described(tool, guidelines[tool.key], limit) if tool.key in guidelines else None
 
+    def note_described(self, characters: int) -> None:
+        """Says how much the descriptions of one model call have grown."""
+        if self._metrics and characters:
+            self._metrics.added("description", characters)
+
     def notes(self, wanted: NoteRequest, thread: PinnedThread) -> dict[int, str]:
         """What to append to which messages. It waits briefly, unless `wanted.ready(thread)`."""
-        return self._notes.notes(wanted, thread)
+        notes = self._notes.notes(wanted, thread)
+        if self._metrics and notes:
+            self._metrics.added("note", sum(map(len, notes.values())))
+        return notes
 
     def thread_note(self, context: CallContext, thread: PinnedThread, name: str, *, reload: bool) -> str:
         """An adapter's own state, shared by the workers that serve the thread."""
@@ -102,7 +113,10 @@ class Engine:
         """The repaired arguments and the rules that they now follow, if a repair is certain."""
         audience = Audience.of(context.identity.caller)
         rules = self._rules(tool.key, tool.definition, audience)
-        return repaired(args, rules, tool.definition, audience) if rules and self.guided(context) else None
+        repair = repaired(args, rules, tool.definition, audience) if rules and self.guided(context) else None
+        if self._metrics and repair:
+            self._metrics.count("repairs", tool.key.name)
+        return repair
 
     def start(self, tool: ToolSpec | str, args: object, context: CallContext) -> PendingCall:
         """A bare name is masked like any text, since a model may have made it up."""
@@ -127,7 +141,11 @@ class Engine:
         thread, steps = self._pins.known(pending.identity, renew=False), context.steps or ()
         names = name_hints(pending, args, thread.guidelines if thread else {}, steps, real_tools)
         told += hints_for(pending, args, rules, names, steps)
-        return HINT + " ".join(told) if told else ""
+        hint = HINT + " ".join(told) if told else ""
+        if self._metrics and hint:
+            self._metrics.count("hints", None if pending.failure_kind == "unknown_tool" else pending.tool.name)
+            self._metrics.added("hint", len(hint))
+        return hint
 
     def rank(self, query: str, tools: Iterable[ToolSpec], k: int, *, wait: bool) -> list[tuple[int, float]]:
         """The positions of the best tools, with their scores. Without `wait`, history may be a moment behind."""

@@ -60,6 +60,7 @@ from langchain_toolmemory.insights.api import Insights
 from langchain_toolmemory.llm import BudgetedModel
 from langchain_toolmemory.recording.call_log import CallLog, LogEntry, public_record
 from langchain_toolmemory.recording.failure_kinds import UNKNOWN_TOOL
+from langchain_toolmemory.recording.metrics import Metrics
 from langchain_toolmemory.recording.outcome import FailurePredicate
 from langchain_toolmemory.recording.recorder import Recorder
 from langchain_toolmemory.recording.writer import Writer
@@ -129,6 +130,7 @@ class ToolMemory:
         retention: Calls older than this are pruned in the background.
         keep: So are all but this many of each tool's newest calls.
         archive: A file that pruned calls are appended to.
+        metrics: Report calls, durations, hits, hints and the queue to OpenTelemetry. It needs the `otel` extra.
         create: With False, a missing database is an error.
 
     Raises:
@@ -157,6 +159,7 @@ class ToolMemory:
         retention: timedelta | float | None = None,
         keep: int | None = None,
         archive: FilePath | None = None,
+        metrics: bool = False,
         create: bool = True,
     ) -> None:
         checked_choice(sharing, "sharing", SharingOption)
@@ -177,7 +180,8 @@ class ToolMemory:
         embedder = None if embeddings is None else Embedder(db, vectors, embeddings)
         self._recorder = recorder = Recorder(scanner, hidden, failed or {})
         self._log = log = CallLog(db, judged=llm is not None)
-        self._writer = writer = Writer(db, log, recorder)
+        meter = Metrics() if metrics else None
+        self._writer = writer = Writer(db, log, recorder, meter)
         self._cache = cache = ResultCache(db, writer, recorder)
         self._learner = learner = Learner(db, log, Publisher(shared))
         self._snapshots = snapshots = SnapshotCache(db, shared)
@@ -233,6 +237,7 @@ class ToolMemory:
             fact_tools=partial(FactToolContext, self.facts, rows),
             has_model=llm is not None,
             address=repr(self),
+            metrics=meter,
         )
         if not create:
             db.open()
@@ -554,7 +559,8 @@ class ToolMemory:
         """Loads earlier calls and learns from them. What is there already is left alone.
 
         Args:
-            source: The path of a dump, of conversations or of ReMe records; a list of messages; or a checkpointer.
+            source: A file, a folder or a list of them; a list of messages or of runs; or a checkpointer. Files may be
+                dumps, LangSmith, Langfuse or OpenTelemetry traces, providers' messages, or coding agents' logs.
             caller: Whose calls these are, where the source does not say.
             tenant: The tenant that its callers belong to, where the source does not say.
             origin: The MCP server or label that these tools have in your agents.

@@ -31,7 +31,8 @@ class CallRecord(Result):
     origin: str
     """The tool's MCP server or label; usually empty."""
     status: Status
-    started_at: datetime
+    started_at: datetime | None
+    """None for an imported call whose source gave no time."""
     args: Any
     output: Any
     error: str | None
@@ -58,6 +59,12 @@ class CallRecord(Result):
     guided: bool | None
     """False in a held-out thread; None without `holdout`."""
     retry: Retried | None
+    tool_call_id: str | None
+    """The model's id for the call."""
+    run_id: str | None
+    """LangChain's id for the tool's run, or an imported span's id."""
+    trace_id: str | None
+    """In OpenTelemetry or LangSmith, if either was tracing."""
 
     @property
     def failed(self) -> bool:
@@ -108,6 +115,8 @@ class Guideline(Result):
     author: str
     pinned: bool
     lines: list[GuidelineLine]
+    last_call_at: datetime | None = None
+    """The time of the latest call that it rests on. After an import, that is earlier than `created_at`."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -225,7 +234,7 @@ class CacheAdvice(Result):
     differs_by_caller: bool | None
     """None if no two callers ever made the same call."""
     suggestion: str | None
-    """The `with_memory` line to use."""
+    """The `with_memory` line to put before the tools are given to the agent."""
 
 
 class Advice(Result):
@@ -255,6 +264,8 @@ class Imported(Result):
     calls: int
     facts: int
     already_present: int
+    skipped: dict[str, str] = Field(default_factory=dict)
+    """Among several files, those that gave nothing, each with the reason."""
 
 
 class Fact(Result):

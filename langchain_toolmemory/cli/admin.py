@@ -9,6 +9,7 @@ from langchain_toolmemory.cli.app import AsJson, Origin, Tenant, Yes, app, confi
 from langchain_toolmemory.cli.display import number, print_json, print_table, say, working
 from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.core.clock import DAY
+from langchain_toolmemory.core.wording import counted
 from langchain_toolmemory.errors import InputError
 
 guideline = typer.Typer(help="A tool's guideline: its history, your note, pinning and rollback.", no_args_is_help=True)
@@ -20,7 +21,7 @@ Author = Annotated[str, typer.Option(help="Recorded in the history.")]
 @app.command("import")
 def import_file(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    files: Annotated[list[Path], typer.Argument(exists=True, help="Files or folders.")],
     caller: Annotated[str | None, typer.Option(help="Whose calls these are, if the file does not say.")] = None,
     tenant: Tenant = None,
     origin: Annotated[str, typer.Option(help="The MCP server or label that these tools have in your agents.")] = "",
@@ -28,13 +29,16 @@ def import_file(
     shape_only: Annotated[list[str] | None, typer.Option(help="As in ToolMemory(shape_only=...).")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Load a dump, OpenAI or LangChain conversations, or ReMe records; plain or gzip."""
+    """Load traces from LangSmith, Langfuse or OpenTelemetry, providers' messages, coding agents' logs, or a dump."""
     memory = opened(context, create=True, secret_patterns=secret_pattern or (), shape_only=shape_only or ())
     with working("Importing") as on_progress:
-        done = memory.import_from(file, caller=caller, tenant=tenant, origin=origin, on_progress=on_progress)
+        done = memory.import_from(files, caller=caller, tenant=tenant, origin=origin, on_progress=on_progress)
     if as_json:
         return print_json(done)
-    return say(f"Imported {done.calls:,} calls and {done.facts:,} facts; {done.already_present:,} were already there.")
+    for name, reason in done.skipped.items():
+        say(f"Skipped {name}. {reason}")
+    added = f"{counted(done.calls, 'call')} and {counted(done.facts, 'fact')}"
+    return say(f"Imported {added}; {done.already_present:,} already there.")
 
 
 @app.command()
@@ -184,4 +188,4 @@ def workspaces(
 
 
 def _deleted(calls: int, as_json: bool) -> None:
-    return print_json({"deleted": calls}) if as_json else say(f"Deleted {calls:,} calls.")
+    return print_json({"deleted": calls}) if as_json else say(f"Deleted {counted(calls, 'call')}.")

@@ -10,7 +10,6 @@ from cachebox import FIFOCache
 from langchain_toolmemory.cli.app import AsJson, Origin, Tenant, app, named, opened
 from langchain_toolmemory.cli.display import (
     brief,
-    counted,
     duration,
     impact_rows,
     number,
@@ -22,6 +21,7 @@ from langchain_toolmemory.cli.display import (
 )
 from langchain_toolmemory.core.call import FailureKind, ToolKey
 from langchain_toolmemory.core.clock import time_bound
+from langchain_toolmemory.core.wording import counted
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.types import CallRecord, ToolStats
@@ -236,7 +236,7 @@ def _named(memory: ToolMemory, tool: str) -> list[ToolStats]:
 
 def _cells(call: CallRecord) -> list[str]:
     status, result = "hit" if call.cached else call.status, brief(call.error or call.output)
-    when = f"{call.started_at:%Y-%m-%d %H:%M:%S}"
+    when = f"{call.started_at:%Y-%m-%d %H:%M:%S}" if call.started_at else "undated"
     return [
         when,
         str(ToolKey(call.tool, call.origin)),

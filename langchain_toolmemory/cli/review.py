@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from langchain_toolmemory.cli.app import AsJson, Tenant, app, opened
-from langchain_toolmemory.cli.display import counted, print_json, say
+from langchain_toolmemory.cli.display import print_json, say
 from langchain_toolmemory.core.call import ToolKey
+from langchain_toolmemory.core.wording import counted
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.guidelines.api import Guidelines
 from langchain_toolmemory.types import Proposal

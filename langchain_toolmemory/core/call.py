@@ -99,6 +99,11 @@ class Call(Struct, omit_defaults=True, kw_only=True, gc=False):
     mentions: dict[str, Mention] | None = None
     names: str | None = None
     """For a look-up, the names in its whole result, one to a line."""
+    tool_call_id: str | None = None
+    run_id: str | None = None
+    trace_id: str | None = None
+    undated: bool = False
+    """Its source gave no time, so `started_at` is that of the import, and only keeps the order."""
 
     @property
     def key(self) -> ToolKey:

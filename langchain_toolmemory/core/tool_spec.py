@@ -19,6 +19,7 @@ MAX_PATH_DEPTH = 6
 MAX_ITEMS_READ = 10
 
 _LARGEST_KEPT = 30_000
+_DESCRIPTION_KEPT = 1100  # past the limit on descriptions, so that the report can tell which lines fit
 _BOUNDS = (
     "maximum",
     "minimum",
@@ -76,7 +77,7 @@ class ToolSpec:
 
     @cached_property
     def definition(self) -> ToolSchema | None:
-        return define(self.description[:1000], self.schema, self._read_only) if self._load_schema else None
+        return define(self.description[:_DESCRIPTION_KEPT], self.schema, self._read_only) if self._load_schema else None
 
 
 _UNDECLARED = Parameter(free_form=True)

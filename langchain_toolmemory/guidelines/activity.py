@@ -1,7 +1,7 @@
 """How one tool has been doing lately, in bounded space. Figures, quotes and alerts are read off it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import msgspec
@@ -12,7 +12,7 @@ from langchain_toolmemory.core.caller import is_alone
 from langchain_toolmemory.core.tool_spec import ToolSchema
 from langchain_toolmemory.guidelines.audience import witness_of
 from langchain_toolmemory.guidelines.lines import Line
-from langchain_toolmemory.recording.outages import CODES, SUCCESS
+from langchain_toolmemory.recording.outages import CODES, SUCCESS, outages
 from langchain_toolmemory.rules.error_parsing import call_signature
 from langchain_toolmemory.rules.evidence import Witness
 from langchain_toolmemory.rules.traits import hashed
@@ -37,6 +37,12 @@ class Sample(Struct, array_like=True, gc=False):
     tokens: int | None
     error: str = ""
     """A hash of its signature."""
+    undated: bool = False
+
+
+def outages_in(samples: Iterable[Sample]) -> list[range]:
+    """Undated failures that stand side by side may have been months apart."""
+    return outages("".join(SUCCESS if sample.undated else sample.code for sample in samples))
 
 
 class Activity(Struct, omit_defaults=True):
@@ -74,10 +80,12 @@ class Activity(Struct, omit_defaults=True):
             if not is_alone(call.caller or ""):
                 if call.failure_kind:
                     error = self._add_error(call, call.failure_kind)
-                samples.append(Sample(witness_of(call.caller or call.id), code, call.duration, call.tokens, error))
+                samples.append(
+                    Sample(witness_of(call.caller or call.id), code, call.duration, call.tokens, error, call.undated)
+                )
             self.calls += 1
         self.outcomes = (self.outcomes + "".join(codes))[-RECENT_CALLS:]
-        self.last_at = max([self.last_at, *(call.started_at.timestamp() for call in calls[-1:])])
+        self.last_at = max([self.last_at, *(call.started_at.timestamp() for call in calls[-1:] if not call.undated)])
         kept, each = list[Sample](), Counter[str]()
         for sample in chain(reversed(samples), reversed(self.samples)):
             each[sample.witness.caller] += 1
@@ -91,5 +99,5 @@ class Activity(Struct, omit_defaults=True):
         signature = call_signature(call)
         if signature not in self.errors and len(self.errors) >= _MAX_ERRORS:
             del self.errors[min(self.errors, key=lambda other: self.errors[other].count)]
-        self.errors.setdefault(signature, ErrorGroup(kind, self.calls)).count += 1
+        self.errors.setdefault(signature, ErrorGroup(kind, 0 if call.undated else self.calls)).count += 1
         return hashed(signature)

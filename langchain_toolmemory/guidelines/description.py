@@ -18,6 +18,8 @@ class Description(NamedTuple):
     """The tool's own object, if no parameter has a rule."""
     digest: str
     """Of what was added; empty if nothing was."""
+    added: int
+    """Characters, those in parameters' descriptions included."""
 
 
 def described(tool: ToolSpec, told: Told, limit: int) -> Description:
@@ -43,7 +45,16 @@ def described(tool: ToolSpec, told: Told, limit: int) -> Description:
     if spilt and paths and len(more := [text for _, text in _fitting([*heading, *spilt], limit * 3 // 4)]) > 1:
         schema = with_description(schema, paths[0], partial(_extended, addition=" ".join(more), limit=limit))
     digest = text_digest(repr((tool.key.name, limit, [line.text for line in lines]))).hex() if lines else ""
-    return Description(f"{tool.description}\n\n{addition}" if addition else tool.description, schema, digest)
+    added = len(addition) + (0 if schema is tool.schema else _documented(schema) - _documented(tool.schema))
+    return Description(f"{tool.description}\n\n{addition}" if addition else tool.description, schema, digest, added)
+
+
+def parameter_descriptions(schema: Mapping[str, Any]) -> dict[str, str]:
+    return {path: str(node["description"]) for path, node, _ in schema_nodes(schema) if node.get("description")}
+
+
+def _documented(schema: Mapping[str, Any]) -> int:
+    return sum(map(len, parameter_descriptions(schema).values()))
 
 
 def _extended(description: str, addition: str, limit: int) -> str:

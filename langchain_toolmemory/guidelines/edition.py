@@ -31,6 +31,12 @@ class Told(NamedTuple):
     lines: tuple[ToldLine, ...]
     schema: str | None
 
+    @staticmethod
+    def of(sharing: Sharing, audience: Audience, guideline: GuidelineVersion, own: OwnLines | None) -> "Told":
+        lines = sharing.told(audience, guideline, own.lines if own else ())
+        schema = guideline.schema or (own.schema if own else None)
+        return Told(tuple(ToldLine(line.kind, line.text, line.parameter) for line in lines), schema)
+
 
 View = Mapping[ToolKey, Told]
 
@@ -74,10 +80,4 @@ class Edition:
         return found
 
     def _told(self, audience: Audience, key: ToolKey, own: OwnLines | None = None) -> Told:
-        schema = own.schema if own else None
-        guideline = self.guidelines.get(key) or no_guideline(key, schema)
-        lines = self._sharing.told(audience, guideline, own.lines if own else ())
-        return Told(
-            tuple(ToldLine(line.kind, line.text, line.parameter) for line in lines),
-            guideline.schema or schema,
-        )
+        return Told.of(self._sharing, audience, self.guidelines.get(key) or no_guideline(key, None), own)

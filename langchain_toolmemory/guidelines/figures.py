@@ -8,9 +8,9 @@ from operator import attrgetter
 from statistics import median_low
 
 from langchain_toolmemory.core.call import TRANSIENT, FailureKind, ToolKey
-from langchain_toolmemory.guidelines.activity import Activity, Sample
+from langchain_toolmemory.guidelines.activity import Activity, Sample, outages_in
 from langchain_toolmemory.guidelines.lines import ENOUGH_WITNESSES, Figures, Line, Reach, line_id
-from langchain_toolmemory.recording.outages import CODES, FORGOTTEN_AFTER, SUCCESS, outages
+from langchain_toolmemory.recording.outages import CODES, FORGOTTEN_AFTER, SUCCESS
 from langchain_toolmemory.recording.totals import Totals
 from langchain_toolmemory.redaction.untrusted import gives_order
 from langchain_toolmemory.rules.base import Disclosure, quoted
@@ -27,7 +27,7 @@ _SERVICE_FAILURES: dict[FailureKind, str] = {"outage": "outages", "timeout": "ti
 def fair_samples(activity: Activity, now: float) -> list[Sample]:
     """Without outages that have ended, nor the failures of the one tenant or caller who has most."""
     samples, codes = activity.samples, "".join(sample.code for sample in activity.samples)
-    for outage in reversed(outages(codes)):
+    for outage in reversed(outages_in(samples)):
         if codes.count(SUCCESS, outage.stop) >= _CALLS_TO_RECOVER or now > activity.last_at + FORGOTTEN_AFTER:
             samples = samples[: outage.start] + samples[outage.stop :]
     for whose in (attrgetter("witness.tenant"), attrgetter("witness.caller")):

@@ -106,6 +106,7 @@ class GuidelineVersion(Struct, omit_defaults=True):
     pinned: bool = False
     schema: str | None = None
     """The fingerprint of the parameters that its rules are about."""
+    last_call_at: datetime | None = None
 
     def public(self, lines: list[Line]) -> Guideline:
         return Guideline.model_validate(replace(self, lines=lines), from_attributes=True)

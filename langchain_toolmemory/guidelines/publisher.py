@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.core.clock import to_datetime
 from langchain_toolmemory.errors import InputError, logger
+from langchain_toolmemory.guidelines.activity import outages_in
 from langchain_toolmemory.guidelines.audience import Sharing
 from langchain_toolmemory.guidelines.figures import ENOUGH_CALLS, fair_samples, figure_lines, figures_of, quote_lines
 from langchain_toolmemory.guidelines.lines import (
@@ -20,7 +21,7 @@ from langchain_toolmemory.guidelines.lines import (
     rule_lines,
 )
 from langchain_toolmemory.guidelines.repository import ToolState
-from langchain_toolmemory.recording.outages import FORGOTTEN_AFTER, outages
+from langchain_toolmemory.recording.outages import FORGOTTEN_AFTER
 from langchain_toolmemory.recording.side_effects import effect_of
 from langchain_toolmemory.redaction.scanner import Scanner, masked, storable
 from langchain_toolmemory.rules.base import Disclosure
@@ -42,7 +43,7 @@ class Publisher:
         if state.damaged or activity.invented:
             return
         fades_at = activity.last_at + FORGOTTEN_AFTER
-        fading = moment < fades_at and outages("".join(sample.code for sample in activity.samples))
+        fading = moment < fades_at and outages_in(activity.samples)
         state.review_at = fades_at if fading else None
         learned, figures = learned_lines(state)
         old = shown.lines if shown else []
@@ -90,7 +91,8 @@ def publish(state: ToolState, lines: list[Line], figures: Figures | None, author
     # One transaction makes one version, however often it changes its mind.
     version = state.guideline.version if state.published and state.guideline else state.version + 1
     now, schema = to_datetime(time.time()), state.activity.schema
-    state.guideline = GuidelineVersion(*state.key, version, now, author, lines, figures, pinned, schema)
+    last_call = to_datetime(state.activity.last_at) if state.activity.last_at else None
+    state.guideline = GuidelineVersion(*state.key, version, now, author, lines, figures, pinned, schema, last_call)
     state.published = True
 
 

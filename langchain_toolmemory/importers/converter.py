@@ -27,6 +27,7 @@ class Converter:
         recorder, started = self._recorder, list(map(self._pending, batch))
         entries = recorder.entries(started, self._retries)
         for found, pending, entry in zip(batch, started, entries, strict=True):
+            entry.live, entry.call.undated = False, found.at is None
             if found.score is not None:
                 entry.call.score, entry.call.scored_by = found.score, "judge"
             if not pending.shape_only:
@@ -37,18 +38,20 @@ class Converter:
     def _pending(self, found: ImportedCall) -> PendingCall:
         # The file's own user wins, or erasing that user would miss these calls.
         recorder, default = self._recorder, self._caller if found.caller is None else None
-        identity = identity_of(found.caller if default is None else default, found.thread_id)
+        run = safe_name(found.trace_id) if found.trace_id else None
+        identity = identity_of(found.caller if default is None else default, found.thread_id, run)
         identity = in_tenant(identity, self._tenant) if identity.caller else identity
         for text in found.said if identity.caller else ():
             recorder.history_of(identity).add(text)
         pending = recorder.start(
-            self._spec(found), found.args, CallContext(identity, found.request, metadata=found.metadata)
+            self._spec(found), found.args, CallContext(identity, found.request, found.agent, metadata=found.metadata)
         )
         whose = f"{default} {self._origin}" + ("" if self._tenant is None else f"\t{tenant_named(self._tenant)}")
         pending.id = self._db.hash(found.fingerprint + whose.encode(), 12)
         pending.started_at, pending.duration, pending.tokens = found.at or self._began, found.duration, found.tokens
         recorder.finish(pending, found.output, found.error)
-        pending.status = "success" if found.succeeded else pending.status
+        pending.status = found.status or pending.status
+        pending.tool_call_id, pending.run_id, pending.trace_id = found.tool_call_id, found.run_id, found.trace_id
         return pending
 
     def _spec(self, found: ImportedCall) -> ToolSpec:

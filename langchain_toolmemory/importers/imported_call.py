@@ -4,12 +4,16 @@ A call's fingerprint depends only on the data up to it, so importing a file agai
 conversation, adds only what is new.
 """
 
+import ast
+import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from langchain_toolmemory.core.call import Status
 from langchain_toolmemory.core.clock import read_time
 from langchain_toolmemory.errors import InputError
 
@@ -23,8 +27,8 @@ class ImportedCall(Struct, kw_only=True):
     args: Any
     output: Any = None
     error: str | None = None
-    succeeded: bool = False
-    """The source says so, whatever the output looks like."""
+    status: Status | None = None
+    """What the source says, whatever the output looks like."""
     at: float | None = None
     duration: float | None = None
     tokens: int | None = None
@@ -38,6 +42,57 @@ class ImportedCall(Struct, kw_only=True):
     thread_id: object = None
     metadata: Mapping[str, Any] | None = None
     specification: Mapping[str, Any] | None = None
+    agent: str | None = None
+    tool_call_id: object = None
+    run_id: object = None
+    trace_id: object = None
+
+
+class Part(NamedTuple):
+    """A piece of a trace or a session, which can be read only once all the pieces are together."""
+
+    group: str | None
+    """None for the file that it is in."""
+    value: Any
+    at: float | None = None
+
+
+def first_of(fields: Any, *names: str) -> Any:
+    """The first of these that is given. Formats spell one field in several ways."""
+    if isinstance(fields, Mapping):
+        for name in names:
+            if (value := fields.get(name)) is not None and value != "":
+                return value
+    return None
+
+
+def mappings_in(value: Any) -> list[Mapping[str, Any]]:
+    return [item for item in value if isinstance(item, Mapping)] if isinstance(value, list | tuple) else []
+
+
+def decoded(value: Any) -> Any:
+    """Exports keep objects as JSON text, sometimes twice over, or as Python's `str` of them."""
+    if not isinstance(value, str) or value.lstrip()[:1] not in ("{", "[", '"'):
+        return value
+    with suppress(ValueError, RecursionError):
+        return decoded(json.loads(value))
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(value) if value.startswith("{'") and len(value) < 100_000 else value
+    return value
+
+
+def specifications_in(tools: Any) -> dict[str, Mapping[str, Any]]:
+    """Each tool's description and parameters, from any provider's list of tools."""
+    found: dict[str, Mapping[str, Any]] = {}
+    for tool in mappings_in([decoded(one) for one in tools] if isinstance(tools, list | tuple) else None):
+        inner = first_of(tool, "function", "toolSpec") or tool
+        if (name := first_of(inner, "name")) is not None:
+            schema = decoded(first_of(inner, "parameters", "input_schema", "inputSchema", "parameters_json_schema"))
+            found[str(name)] = {
+                "description": inner.get("description"),
+                "parameters": first_of(schema, "json") or schema,
+            }
+    return found
 
 
 def list_in(value: Mapping[str, Any], name: str) -> Sequence[Any]:

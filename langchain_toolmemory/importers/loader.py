@@ -13,6 +13,7 @@ from langchain_toolmemory.facts.repository import SHARED, FactRepository, Stored
 from langchain_toolmemory.guidelines.learner import Learner
 from langchain_toolmemory.guidelines.publisher import note_of, publish, set_note
 from langchain_toolmemory.guidelines.repository import EDITION, ToolState
+from langchain_toolmemory.importers.live_calls import not_recorded_live
 from langchain_toolmemory.recording.call_log import CallLog, LogEntry
 from langchain_toolmemory.store.counters import advance
 from langchain_toolmemory.store.database import Database
@@ -33,7 +34,7 @@ class Loader:
             entry.call.caller = self._placed(entry.call.caller, entry.call.id)
         with db.write() as connection:
             db.lock(connection, "import")
-            if new := log.unwritten(connection, entries):
+            if new := not_recorded_live(db, log, connection, log.unwritten(connection, entries)):
                 if self._own_dump:
                     self._unprune(connection, new)
                 log.append(connection, new, judge=False)

@@ -18,6 +18,7 @@ _WORSE_BY = 1.5
 
 
 def alerts_for(state: ToolState, calls: Sequence[Call]) -> Iterator[Alert]:
+    calls = [call for call in calls if not call.undated]
     size = min(LATEST, len(calls) // 2)
     if size < _FEWEST:
         return

@@ -23,7 +23,7 @@ from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import calls, tools
 from langchain_toolmemory.types import Advice, Alert, Impact, ToolStats
 
-_CALLS_READ = 200_000
+CALLS_ANALYSED = 100_000
 
 
 class Insights:
@@ -96,7 +96,7 @@ class Insights:
         return [alert for state in self.states() for alert in alerts_for(state, self.executions(state.key, CALLS_READ))]
 
     def impact(self) -> Impact:
-        return impact_of(self._log.latest(_CALLS_READ, **self._only))
+        return impact_of(self._log.latest(CALLS_ANALYSED, **self._only))
 
     def advise(self) -> list[Advice]:
         states = self.states()
@@ -105,17 +105,19 @@ class Insights:
             for state in states
         }
         adviser, orders = CacheAdviser(effects), Orders()
-        for call in self._log.latest(_CALLS_READ, **self._only):
+        for call in self._log.latest(CALLS_ANALYSED, **self._only):
             adviser.note(call)
             orders.note(call)
         groups = likely_groups([state for state in states if effects[state.key] != "writes"], orders.fallbacks)
-        ordering = list(orders.suggestions())
+        ordering: dict[str, list[str]] = {}
+        for tool, text in orders.suggestions():
+            ordering.setdefault(tool, []).append(text)
         found = [
             Advice(
                 tool=state.key.name,
                 origin=state.key.origin,
                 cache=adviser.advice(state.key),
-                suggestions=[*suggestions_for(state), *(text for tool, text in ordering if tool == state.key.name)],
+                suggestions=[*suggestions_for(state), *ordering.get(state.key.name, ())],
                 alternatives=groups.get(state.key.name, []),
             )
             for state in states

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
+from keyword import iskeyword
 
 from cachebox import LRUCache
 from msgspec import Struct
 
 from langchain_toolmemory.core.call import Call, ToolKey
+from langchain_toolmemory.core.wording import counted
 from langchain_toolmemory.recording.side_effects import Effect
 from langchain_toolmemory.search.terms import name_words, terms
 from langchain_toolmemory.types import CacheAdvice, CacheVerdict
@@ -56,8 +59,11 @@ class CacheAdviser:
         line = None
         if verdict == "cache":
             writers = sorted({*changers, *self._namesakes(key)})
-            name = key.name if key.name.isidentifier() else f"tools[{key.name!r}]"
-            line = f"with_memory({name}, deterministic=True, ttl={ttl}{f', invalidated_by={writers}' * bool(writers)})"
+            options = f"ttl={ttl}{f', invalidated_by={writers}' * bool(writers)}"
+            if key.origin or not key.name.isidentifier() or iskeyword(key.name):  # it is one of a server's list
+                line = f"tools = with_memory(tools, deterministic={[key.name]}, {options})"
+            else:
+                line = f"{key.name} = with_memory({key.name}, deterministic=True, {options})"
         count, seconds = tally.saved.get(ttl, (0, 0.0))
         return CacheAdvice(
             verdict=verdict,
@@ -77,8 +83,9 @@ class CacheAdviser:
         first_caller, first_result = self._first.setdefault(arguments, (call.caller, result))
         if first_caller != call.caller:
             tally.differs_by_caller = tally.differs_by_caller or first_result != result
-        last = self._last.get((arguments, call.caller))
-        self._last[arguments, call.caller] = result, at, self._position
+        who = call.conversation if call.undated else call.caller  # undated threads may have been months apart
+        last = self._last.get((arguments, who))
+        self._last[arguments, who] = result, at, self._position
         if last is None:
             return
         tally.repeats += 1
@@ -89,8 +96,8 @@ class CacheAdviser:
                     tally.saved[ttl] = count + 1, seconds + (call.duration or 0.0)
             return
         tally.changes += 1
-        for who in (call.caller, "*"):  # the caller's own writes are the likelier cause
-            between = frozenset(tool for tool, at in self._writes.get(who, {}).items() if at > last[2]) - {call.tool}
+        for writer in (call.caller, "*"):  # the caller's own writes are the likelier cause
+            between = frozenset(tool for tool, at in self._writes.get(writer, {}).items() if at > last[2]) - {call.tool}
             if between:
                 tally.suspects = [*tally.suspects[-200:], between]
                 return
@@ -103,13 +110,13 @@ class CacheAdviser:
         if effect == "varies":
             return "do not cache", "Its name suggests a result that changes by itself."
         if tally.unexplained:
-            return "do not cache", f"Its result changed {tally.unexplained} time(s) with no write in between."
+            return "do not cache", f"Its result changed {counted(tally.unexplained, 'time')} with no write in between."
         if not saved:
             return "no gain", "No call was repeated within an hour with the same result."
         if effect != "reads":
             return ("cannot tell", "Results repeat, but nothing shows that it only reads. If you know so, cache it.")
         changed = "changed only after a write" if tally.changes else "never changed"
-        return "cache", f"It appears only to read, and in {tally.repeats} repeat(s) its result {changed}."
+        return "cache", f"It appears only to read, and in {counted(tally.repeats, 'repeat')} its result {changed}."
 
     def _namesakes(self, key: ToolKey) -> set[str]:
         """Writers named after the same thing, which will change its results sooner or later."""
@@ -121,6 +128,7 @@ class CacheAdviser:
         }
 
 
+@lru_cache(maxsize=16_384)
 def _subject(name: str) -> set[str]:
     return {term for word in name_words(name.rpartition("__")[2])[1:] if len(word) > 3 for term in terms(word)}
 

@@ -53,6 +53,8 @@ class LogEntry(Struct, gc=False):
     """Secrets that its conversation had not yet shown to be secrets."""
     asked_at: float | None = None
     """When the request was made, if this process has been holding it since."""
+    live: bool = True
+    """False if it was read from another program's record."""
 
 
 class _Details(Struct, array_like=True):
@@ -78,6 +80,9 @@ class _Details(Struct, array_like=True):
     result_hash: str | None
     mentions: dict[str, Mention] | None = None
     names: str | None = None
+    tool_call_id: str | None = None
+    run_id: str | None = None
+    trace_id: str | None = None
 
 
 _details_of: Callable[[Call], tuple[Any, ...]] = attrgetter(*_Details.__struct_fields__)
@@ -91,7 +96,24 @@ def _texts(call: Call) -> tuple[str, str]:
 
 
 def record_of(row: Sequence[Any]) -> Call:
-    _, _, call_id, tool, origin, caller, thread_id, status, cached, started_at, _, content, details, kind, _ = row
+    (
+        _,
+        _,
+        call_id,
+        tool,
+        origin,
+        caller,
+        thread_id,
+        status,
+        cached,
+        started_at,
+        _,
+        content,
+        details,
+        kind,
+        *_,
+        undated,
+    ) = row
     args, output, error, request = _decode_content(content) or (None,) * 4
     decoded = _decode_details(details)
     return Call(
@@ -108,6 +130,7 @@ def record_of(row: Sequence[Any]) -> Call:
         error=error,
         request=request,
         failure_kind=kind or old_failure_kind(status, error),
+        undated=bool(undated),
         **(msgspec.structs.asdict(decoded) if decoded else {}),
     )
 
@@ -121,6 +144,7 @@ def public_record(call: Call) -> CallRecord:
     # Not validated, which would turn the `Caller` into plain text.
     fields = {name: getattr(call, name) for name in CallRecord.model_fields if name != "tenant"}
     fields |= {"caller": name_in(call.caller), "tenant": tenant_of(call.caller)}
+    fields["started_at"] = None if call.undated else call.started_at
     retry = call.retry and Retried(of=call.retry.of, changed=call.retry.changed)
     return CallRecord.model_construct(None, **fields | {"retry": retry})
 
@@ -158,6 +182,8 @@ class CallLog:
                     *_texts(call),
                     call.failure_kind,
                     tenant,
+                    (call.tool_call_id or call.run_id) if entry.live else None,
+                    call.undated or None,
                 )
             )
         self._db.backend.append(connection, calls.name, _COLUMNS, rows)
@@ -281,6 +307,8 @@ class CallLog:
             query = query.where(calls.c.caller.in_([str(caller_in(one, caller)) for one in tenants]))
         elif tenant is not None:
             query = query.where(calls.c.tenant == str(tenant_named(tenant)))
+        if since is not None or until is not None:
+            query = query.where(calls.c.undated.is_(None))
         if since is not None:
             query = query.where(calls.c.started_at >= time_bound(since, "since"))
         if until is not None:

@@ -101,10 +101,16 @@ def failure_kind_of(message: str, error: BaseException | None = None, args: obje
     for value in args.values() if isinstance(args, dict) else ():
         head = head.replace(value, " ") if isinstance(value, str) and len(value) > 3 else head
     words = re.sub(r"(?<=[a-z])_(?!ms\b|s\b|sec)", " ", head.lower())
-    status = _status_code(error) or int(found[1] if (found := _STATUS.search(head)) else 0)
+    status = _status_code(error) or status_in(head) or 0
     if status in _BY_STATUS:
         return "rate_limit" if _is_throttling(words) else _BY_STATUS[status]  # some throttle with 400 or 403
     return next((kind for kind, pattern in _BY_WORDING if pattern.search(words)), "other")
+
+
+def status_in(message: str) -> int | None:
+    """The HTTP or JSON-RPC status that a message states."""
+    found = _STATUS.search(message)
+    return status if found and ((status := int(found[1])) in _BY_STATUS or status in (405, 409, 501)) else None
 
 
 def _status_code(error: BaseException | None) -> int | None:

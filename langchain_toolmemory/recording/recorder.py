@@ -83,6 +83,9 @@ class PendingCall(Struct, gc=False):
     asked_at: float | None = None
     secrets: Sequence[str] = ()
     """From the run's config, for the tool may echo them."""
+    tool_call_id: object = None
+    run_id: object = None
+    trace_id: object = None
 
 
 class Recorder(Erasable):
@@ -244,6 +247,9 @@ def _unmasked(pending: PendingCall, previewer: Previewer) -> LogEntry:
         after=pending.after,
         mentions=pending.mentions or None,
         schema=pending.definition.schema if pending.definition else None,
+        tool_call_id=safe_name(pending.tool_call_id) if pending.tool_call_id else None,
+        run_id=safe_name(pending.run_id) if pending.run_id else None,
+        trace_id=safe_name(pending.trace_id) if pending.trace_id else None,
     )
     if pending.error and pending.status != "success":
         call.error = previewer.text(pending.error)

@@ -22,6 +22,7 @@ from langchain_toolmemory.errors import (
     logger,
 )
 from langchain_toolmemory.recording.call_log import CallLog, LogEntry
+from langchain_toolmemory.recording.metrics import Metrics
 from langchain_toolmemory.recording.recorder import PendingCall, Recorder
 from langchain_toolmemory.runtime import forking
 from langchain_toolmemory.runtime.background import IDLE_EXIT, start_thread
@@ -47,8 +48,10 @@ DeferredWrite = Callable[[Connection, list[Any]], None]
 
 
 class Writer:
-    def __init__(self, db: Database, log: CallLog, recorder: Recorder) -> None:
-        self._db, self._log, self._recorder = db, log, recorder
+    def __init__(self, db: Database, log: CallLog, recorder: Recorder, metrics: Metrics | None) -> None:
+        self._db, self._log, self._recorder, self._metrics = db, log, recorder, metrics
+        if metrics:
+            metrics.health = self.health
         self.observers: list[Observer] = []
         self.reset_after_fork()
         forking.reset_in_children(self)
@@ -67,6 +70,8 @@ class Writer:
         self._warned: set[str] = set()
 
     def submit(self, pending: PendingCall) -> None:
+        if self._metrics:
+            self._metrics.call(pending)
         with self._lock:
             waiting = len(self._queue)
             if waiting >= CAPACITY:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from langchain_toolmemory.core.call import Call, FailureKind
 from langchain_toolmemory.core.tool_spec import leaf_name, parent_path, values_by_path
+from langchain_toolmemory.recording.failure_kinds import status_in
 from langchain_toolmemory.rules.traits import Value
 from langchain_toolmemory.search.terms import name_words
 
@@ -57,6 +58,8 @@ class ParsedError:
 def signature_of(message: str, values: Iterable[object]) -> str:
     """The message on one line with its values masked, so that failures of one kind read the same."""
     text = _ECHOED_INPUT.sub("", message[:600])
+    status, values = status_in(text), list(values)
+    ending = f" (status {status})" if status and status not in values and str(status) not in values else ""
     if text.startswith("{"):  # an error object's words are all inside its strings
         text = " ".join(re.findall(r'": ?"((?:[^"\\]|\\.)*)"', text)) or text
     echoes = {value for value in values if isinstance(value, str) and len(value) > 1}
@@ -65,7 +68,7 @@ def signature_of(message: str, values: Iterable[object]) -> str:
         if echo.lower() in text.lower():
             text = re.sub(rf"(?i)(?<![a-z]){re.escape(echo)}(?![a-z])", "…", text)
     text = re.sub(r"…(\W{0,2}…)+", "…", _VALUES.sub("…", text))
-    return " ".join(text.split())[:_SIGNATURE_LENGTH]
+    return " ".join(text.split())[:_SIGNATURE_LENGTH] + ending
 
 
 def _points_at(text: str, value: Value) -> bool:

@@ -57,4 +57,4 @@ def read_usage(
 def _use(call: Call) -> Usage:
     score = float(not call.failed) if call.score is None else call.score
     code = CODES[call.failure_kind] if call.failure_kind else SUCCESS
-    return Usage(call.request or "", call.caller or "", score, code, call.started_at.timestamp())
+    return Usage(call.request or "", call.caller or "", score, code, 0 if call.undated else call.started_at.timestamp())

@@ -50,6 +50,9 @@ calls = Table(
     Column("details", Text),
     Column("failure_kind", Text),
     Column("tenant", Text),
+    # The id by which an import knows a call that was recorded live.
+    Column("link", Text),
+    Column("undated", Boolean),
 )
 
 tools = Table(

@@ -15,6 +15,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langchain_toolmemory.errors import ToolMemoryError
 from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.testing import ScriptedModel, call
+from tests.importers.samples import SAMPLES
 from tests.support import TOKEN, as_user
 
 
@@ -78,7 +79,7 @@ def test_a_conversation_that_has_grown_adds_only_its_new_calls(memory):
     [
         (f"{LINES[0]}\n\n{LINES[1][:-9]}\n{LINES[0]}", "Line 3 is not valid JSON"),
         (f"[\n{LINES[0]},\n{{oops}}\n]", "Line 3 is not valid JSON"),
-        (f'{LINES[0]}\n{{"name": "x"}}', "Line 2: it is an object with 'name', not a conversation"),
+        (f'{LINES[0]}\n{{"name": "x"}}', "Line 2: it is an object with 'name', which cannot be imported"),
         (f'{LINES[0]}\n{{"messages": [{{"content": "x"}}]}}', "Line 2: message 1 has no role"),
         (
             f"{LINES[0]}\n{json.dumps(REME | {'create_time': '03/04/2026'})}",
@@ -162,6 +163,8 @@ FIELDS = st.sampled_from(
         "user",
         "input",
         "success",
+        *("run_type", "inputs", "extra", "observations", "type", "traceId", "spanId", "startTime", "attributes"),
+        *("payload", "sessionId", "message", "contents", "parts", "functionCall", "tool_use_id", "toolUse", "status"),
     ]
 )
 SCALARS = (
@@ -178,14 +181,18 @@ NEARLY_RECORDS = st.recursive(
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(NEARLY_RECORDS, st.dictionaries(FIELDS, NEARLY_RECORDS, max_size=2), st.sampled_from([REME, RECORDS[0]]))
+@given(
+    NEARLY_RECORDS,
+    st.dictionaries(FIELDS, NEARLY_RECORDS, max_size=2),
+    st.sampled_from([REME, RECORDS[0], *(records[-1] for records in SAMPLES.values())]),
+)
 def test_any_json_is_imported_or_refused_with_its_line(value, changes, base):
     with ToolMemory("fuzzed.db") as memory:
         for record in (value, base | changes):
             try:
                 assert memory.import_from(saved(json.dumps(record))).facts == 0
             except ToolMemoryError as error:
-                assert "Line 1" in str(error) or "no tool call" in str(error)
+                assert "Line 1" in str(error) or "no tool call" in str(error) or "message" in str(error)
 
 
 def test_a_dump_with_impossible_numbers_cannot_spoil_the_totals(memory):
@@ -203,7 +210,7 @@ def test_a_dump_with_impossible_numbers_cannot_spoil_the_totals(memory):
     ("record", "message"),
     [
         ({"messages": [{"role": "user", "content": "Hi"}]}, "1 conversation and 1 message, and no tool call"),
-        ({"messages": [{"role": "assistant", "content": [{"type": "tool_use", "name": "a"}]}]}, "tool_use blocks"),
+        ({"messages": [{"role": "assistant", "content": [{"type": "tool_use", "name": "a"}]}]}, "and no tool call"),
         ({"toolmemory": "dump", "version": 1}, "1 dump header"),
     ],
 )

@@ -25,7 +25,10 @@ def test_a_reader_is_advised_with_the_writers_that_changed_it(memory):
     cache = advice_on(memory, "get_profile").cache
     assert (cache.repeats, cache.calls_saved, cache.seconds_saved, cache.changes) == (10, 8, 16, 2)
     assert (cache.changed_after, cache.differs_by_caller) == (["save_address"], True)
-    assert cache.suggestion == "with_memory(get_profile, deterministic=True, ttl=60, invalidated_by=['save_address'])"
+    assert (
+        cache.suggestion
+        == "get_profile = with_memory(get_profile, deterministic=True, ttl=60, invalidated_by=['save_address'])"
+    )
 
 
 @pytest.mark.parametrize(

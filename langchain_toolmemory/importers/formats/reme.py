@@ -11,14 +11,14 @@ from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.importers.imported_call import ImportedCall, as_bytes, list_in, time_in
 from langchain_toolmemory.recording.returned_errors import UNEXPLAINED
 
-NAME = "a ReMe record"
+NAME = "ReMe records"
 
 
 def matches(record: Mapping[str, Any]) -> bool:
     return not {"tool_call_results", "tool_name", "memory_type"}.isdisjoint(record)
 
 
-def calls(record: Mapping[str, Any]) -> Iterator[ImportedCall]:
+def read(record: Mapping[str, Any]) -> Iterator[ImportedCall]:
     """ReMe's other kinds of memory hold none."""
     if "tool_call_results" in record:
         yield from (_reme_call(one, record.get("when_to_use")) for one in list_in(record, "tool_call_results"))
@@ -43,7 +43,7 @@ def _reme_call(record: Any, tool: Any) -> ImportedCall:
         args=args,
         output=None if success is False else output,
         error=str(output or UNEXPLAINED) if success is False else None,
-        succeeded=success is True,
+        status="success" if success else None,
         at=at,
         duration=duration,
         tokens=None if tokens is None else int(tokens),

@@ -10,10 +10,12 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from types import FrameType
 from typing import Any, TypeVar
+from uuid import UUID
 from weakref import WeakKeyDictionary
 
 from langchain_core.tools import BaseTool
 
+from langchain_toolmemory.integrations.tracing import otel_trace_id
 from langchain_toolmemory.runtime.ids import new_id
 
 T = TypeVar("T", bound=BaseTool)
@@ -48,6 +50,18 @@ def agent_being_built() -> tuple[list[Any], list[Any]] | None:
             return list(frame.f_locals.get("middleware") or ()), list(frame.f_locals.get("available_tools") or ())
         frame = frame.f_back
     return None
+
+
+def trace_of(manager: Any, run_id: UUID, parent_run_id: UUID | None) -> object:
+    """Tracers keep their runs to themselves, and OpenInference's makes no span current."""
+    found = None
+    for handler in getattr(manager, "handlers", ()):
+        if hasattr(handler, "order_map"):
+            if hasattr(handler, "get_span"):
+                return otel_trace_id(handler.get_span(run_id) or handler.get_span(parent_run_id))
+            if type(handler).__name__ == "LangChainTracer":
+                found = (handler.order_map.get(run_id) or handler.order_map.get(parent_run_id) or [run_id])[0]
+    return found or otel_trace_id()
 
 
 def handled_an_error(frame: FrameType) -> bool:

@@ -24,22 +24,24 @@ class _Prepared(NamedTuple):
     real: list[BaseTool]
     states: list[object]
     shown: list[Any]
+    added: int
 
 
 _prepared: LRUCache[object, _Prepared] = LRUCache(512)
 
 
-def annotated(engine: Engine, tools: list[T], edition: View, limit: int) -> list[T]:
-    """Providers' own tool dictionaries, and tools with nothing to say, pass through."""
+def annotated(engine: Engine, tools: list[T], edition: View, limit: int) -> tuple[list[T], int]:
+    """With the characters added. Providers' own tool dictionaries, and tools with nothing to say, pass through."""
     if not edition:
-        return list(tools)
+        return list(tools), 0
     # An agent offers the same tools at every call. Checking that takes no Python code for each tool.
     last = _prepared.get(key := (id(edition), limit, *map(id, tools)))
     if last is None or last.states != states_of(last.real):
         real: list[BaseTool] = [tool for tool in tools if isinstance(tool, BaseTool)]
         shown = [_annotated(engine, tool, edition, limit) if isinstance(tool, BaseTool) else tool for tool in tools]
-        last = _prepared[key] = _Prepared(tools, edition, real, states_of(real), shown)
-    return list(last.shown)
+        added = sum(options_of(tool).get("characters", 0) for tool in shown if isinstance(tool, BaseTool))
+        last = _prepared[key] = _Prepared(tools, edition, real, states_of(real), shown, added)
+    return list(last.shown), last.added
 
 
 def _annotated(engine: Engine, tool: BaseTool, edition: View, limit: int) -> BaseTool:
@@ -50,7 +52,13 @@ def _annotated(engine: Engine, tool: BaseTool, edition: View, limit: int) -> Bas
             return made
     if (description := engine.describe(spec, edition, limit)) is None:
         return tool
-    metadata = metadata_with(tool, origin=spec.key.origin, description=spec.description, added=description.digest)
+    metadata = metadata_with(
+        tool,
+        origin=spec.key.origin,
+        description=spec.description,
+        added=description.digest,
+        characters=description.added,
+    )
     made = tool.model_copy(update={"description": description.text, "metadata": metadata})
     if description.schema is not spec.schema or hasattr(tool, "plain_call_schema"):
         recast(made, _with_schema, _shown_schema={**description.schema, "description": description.text})

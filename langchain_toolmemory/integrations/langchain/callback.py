@@ -17,7 +17,8 @@ from msgspec import Struct
 from langchain_toolmemory.core.context import CallContext
 from langchain_toolmemory.core.messages import text_of
 from langchain_toolmemory.engine import Engine
-from langchain_toolmemory.integrations.langchain._compat import handled_an_error, running_tool
+from langchain_toolmemory.errors import ErrorBoundary
+from langchain_toolmemory.integrations.langchain._compat import handled_an_error, running_tool, trace_of
 from langchain_toolmemory.integrations.langchain.config import current_config, identify, is_user_key, secrets_in_config
 from langchain_toolmemory.integrations.langchain.memory_lookup import MemoryHandler, checked_memory, engine_for
 from langchain_toolmemory.integrations.langchain.messages import request_in
@@ -27,6 +28,7 @@ from langchain_toolmemory.recording.recorder import PendingCall
 from langchain_toolmemory.recording.returned_errors import UNEXPLAINED
 
 _MAX_RUNNING = 100_000
+_TRACING = ErrorBoundary("finding the trace")
 
 
 class MiddlewareCall(Struct):
@@ -110,8 +112,11 @@ class ToolMemoryCallbackHandler(MemoryHandler):
         if own := outer if outer and outer.tool_call_id == call_id else None:
             context.steps = own.context.steps
         pending = engine.start(spec_of(tool) if tool else (serialized or {}).get("name") or "unknown", args, context)
+        pending.tool_call_id, pending.run_id = call_id, run_id
         if own:
             own.pending, own.run_id, pending.original_args = pending, run_id, own.original_args
+        with _TRACING:
+            pending.trace_id = trace_of(scope.get("callback_manager"), run_id, parent_run_id)
         handles_errors = tool and (tool.handle_tool_error or tool.handle_validation_error)
         if len(running) >= _MAX_RUNNING:  # runs whose task was killed before it could report
             running.pop(next(iter(running)), None)

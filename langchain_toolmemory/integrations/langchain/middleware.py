@@ -146,9 +146,7 @@ def _record_unparseable(message: AIMessage, request: ModelRequest[Any], prompt: 
     for call in message.invalid_tool_calls:
         if (name := call.get("name") or "unknown") not in others:
             error = UNPARSEABLE if name in tools else UNKNOWN_TOOL
-            _record_mistake(
-                prompt.engine, spec_of(tools[name]) if name in tools else name, call.get("args"), prompt.config, error
-            )
+            _record_mistake(prompt.engine, spec_of(tools[name]) if name in tools else name, call, prompt.config, error)
 
 
 class _ToolStep:
@@ -195,7 +193,9 @@ class _ToolStep:
         request, pending, args = self._request, self._call.pending, self._request.tool_call["args"]
 
         if pending is None and request.tool is None and result.status == "error":
-            pending = _record_mistake(self._engine, request.tool_call["name"], args, self._config, UNKNOWN_TOOL)
+            pending = _record_mistake(
+                self._engine, request.tool_call["name"], request.tool_call, self._config, UNKNOWN_TOOL
+            )
         real = [tool.name for tool in request.runtime.tools] if pending and pending.failure_kind else []
         hint = pending and self._engine.hints(pending, args, self._call.context, real)
         notes = [hint] if hint else []
@@ -210,8 +210,9 @@ class _ToolStep:
 
 
 def _record_mistake(
-    engine: Engine, tool: ToolSpec | str, args: object, config: Mapping[str, Any], error: str
+    engine: Engine, tool: ToolSpec | str, call: Mapping[str, Any], config: Mapping[str, Any], error: str
 ) -> PendingCall:
-    pending = engine.start(tool, args, call_context(engine, config))
+    pending = engine.start(tool, call.get("args"), call_context(engine, config))
+    pending.tool_call_id = call.get("id")
     engine.finish(pending, error=error)
     return pending

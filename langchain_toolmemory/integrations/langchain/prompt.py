@@ -107,10 +107,12 @@ class Prompt:
     async def aload(self) -> "Prompt":
         return await asyncio.to_thread(self.load) if self._waits else self.load()
 
-    def tools(self, limit: int) -> list[Any]:
+    def tools(self, limit: int, *, sent: bool = True) -> list[Any]:
         with _BOUNDARY:
             if self._thread and self.engine.guided(self.context):
-                return annotated(self.engine, self._tools, self._thread.guidelines, limit)
+                tools, added = annotated(self.engine, self._tools, self._thread.guidelines, limit)
+                self.engine.note_described(added if sent else 0)
+                return tools
         return self._tools
 
     def unstamped_messages(self) -> list[Any]:
@@ -121,7 +123,7 @@ class Prompt:
             sent = [(start, stamp) for start, stamp in json.loads(noted or "[]") if start < len(messages)]
             messages, stamp = replayable(
                 messages,
-                additions_in(self.tools(MAX_DESCRIPTION)),
+                additions_in(self.tools(MAX_DESCRIPTION, sent=False)),
                 lambda position: next((stamp for start, stamp in reversed(sent) if start <= position), None),
             )
             if thread and (not sent or sent[-1][1] != stamp):

@@ -2,6 +2,12 @@
 ALTER TABLE toolmemory_calls ADD COLUMN failure_kind TEXT;
 ALTER TABLE toolmemory_calls ADD COLUMN tenant TEXT;
 CREATE INDEX toolmemory_calls_tenant ON toolmemory_calls (workspace, tenant, started_at) WHERE tenant IS NOT NULL;
+ALTER TABLE toolmemory_calls ADD COLUMN link TEXT;
+
+CREATE INDEX toolmemory_calls_link ON toolmemory_calls (workspace, link) WHERE link IS NOT NULL;
+
+ALTER TABLE toolmemory_calls ADD COLUMN undated BOOLEAN;
+
 CREATE INDEX toolmemory_cache_caller ON toolmemory_cache (workspace, caller);
 
 CREATE TABLE toolmemory_evidence (

@@ -1,0 +1,5 @@
+"""Small pieces of English."""
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
