@@ -49,7 +49,7 @@ class Task(NamedTuple):
 
 
 def build(folder: Path) -> None:
-    if folder.exists():
+    if (folder / "files").exists():
         return
     chance = random.Random(0)
     for name in ("notes", "drafts", "archive"):
@@ -153,7 +153,9 @@ def scored(folder: Path) -> list[Task]:
 
 
 def practice(folder: Path) -> list[Task]:
-    return [_sql(kind, at) for at in (2, 3) for kind in (0, 2, 11, 12)] + _others(folder, 11, new=False)
+    return [_sql(kind, at) for at in (2, 3) for kind in (0, 2, 11, 12)] + [
+        task for at in (11, 13) for task in _others(folder, at, new=False)
+    ]
 
 
 def unaided(folder: Path) -> list[Task]:

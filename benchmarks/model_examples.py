@@ -59,6 +59,8 @@ class Trial:
                 await self.ask(
                     task, memory, model=ScriptedModel(script=[call(task.tool, **task.args)]), thread=f"history {number}"
                 )
+            if failed := memory.calls(status="error"):
+                raise SystemExit(f"A server refuses a right call: {failed[0].error}")
         return url
 
     async def ask(

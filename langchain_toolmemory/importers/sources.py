@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from langchain_toolmemory.core.json_stream import read_values
-from langchain_toolmemory.core.messages import is_message
+from langchain_toolmemory.core.messages import fields_of, is_message
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.importers.formats import STREAMED, UnknownFormatError, responses
 
@@ -16,6 +16,9 @@ _OTHER_FILES = {
     ".csv": "CSV", ".tsv": "TSV", ".parquet": "Parquet", ".xlsx": "Excel", ".zip": "ZIP", ".pb": "protobuf",
     ".yaml": "YAML", ".yml": "YAML", ".db": "database", ".sqlite": "database", ".md": "Markdown", ".html": "HTML",
 }  # fmt: skip
+
+# Spans and the lines of logs have a "type" that can read like a message's role.
+_NOT_OF_MESSAGES = frozenset({"traceId", "trace_id", "sessionId", "message"})
 
 Records = Iterator[tuple[int, Any]]
 
@@ -42,11 +45,10 @@ def sources_in(source: Any) -> list[Source]:
 
 
 def is_part_of_conversation(value: Any) -> bool:
-    return (
-        is_message(value)
-        or responses.is_item(value)
-        or (isinstance(value, Mapping) and {"role", "parts"} <= value.keys())
-    )
+    fields = fields_of(value)
+    if not _NOT_OF_MESSAGES.isdisjoint(fields):
+        return False
+    return is_message(value) or responses.is_item(fields) or {"role", "parts"} <= fields.keys()
 
 
 def unwrapped(records: Records) -> Records:
@@ -89,10 +91,11 @@ def _read(path: Path, on_progress: Callable[[float], None]) -> Records:
 
 def _as_data(value: Any) -> Any:
     """The runs, traces and items of an SDK are pydantic models."""
-    if isinstance(value, Mapping | list) or is_message(value):
-        return value
     dump = getattr(value, "model_dump", None) or getattr(value, "dict", None)
-    return dump() if dump else value
+    if not dump or (is_part_of_conversation(value) and "content" in fields_of(value)):
+        return value
+    children = getattr(value, "child_runs", None)  # LangSmith leaves them out of a dump
+    return dump() | ({"child_runs": list(map(_as_data, children))} if children else {})
 
 
 def _threads_of(checkpointer: Any) -> Iterator[dict[str, Any]]:

@@ -47,6 +47,8 @@ class Span(Struct, kw_only=True):
     said: Sequence[tuple[str, str]] | None = None
     """The user's and the system's messages in its input, with their roles."""
     specifications: Mapping[str, Mapping[str, Any]] | None = None
+    asked: Sequence[tuple[Any, Any, Any]] = ()
+    """The calls in a model's reply: id, tool and arguments."""
 
     def with_metadata(self, metadata: Any) -> "Span":
         """Takes up a LangChain run's metadata, which every tracer passes on."""
@@ -96,8 +98,9 @@ def trace_calls(pieces: Iterable[Span]) -> Iterator[ImportedCall]:
     # A trace that serves two users must not lend one's name to the other's calls.
     sole = {name: _sole(getattr(span, name) for span in ordered) for name in ("caller", "thread")}
     latest, heard = next((span.said for span in ordered if span.said), None), set[str]()
+    asked: Sequence[tuple[Any, Any, Any]] = ()
     for span in ordered:
-        latest = span.said or latest
+        latest, asked = span.said or latest, span.asked or asked
         if not span.tool or (span.end is None and span.output is None and span.error is None):
             continue
         lineage = _lineage(span, spans)
@@ -109,7 +112,7 @@ def trace_calls(pieces: Iterable[Span]) -> Iterator[ImportedCall]:
         yield ImportedCall(
             fingerprint=xxhash.xxh3_128_digest(as_bytes((span.trace, span.id))),
             tool=span.tool,
-            args=decoded(span.input),
+            args=_arguments(span, span.tool_call_id or call_id, asked),
             output=None if error else output,
             error=error and (error.partition("Traceback (most recent call last)")[0].strip() or error),
             status=next((status for name, status in _ENDINGS.items() if name in (error or "")[:50]), None),
@@ -128,6 +131,21 @@ def trace_calls(pieces: Iterable[Span]) -> Iterator[ImportedCall]:
             trace_id=span.trace,
         )
         heard.update(text for _, text in said)
+
+
+def _arguments(span: Span, call_id: Any, asked: Sequence[tuple[Any, Any, Any]]) -> Any:
+    """A span may leave them out, or give a lone one without its name. The model's reply has them whole."""
+    if isinstance(args := decoded(span.input), Mapping):
+        return args
+    for its_id, tool, text in asked:
+        whole = decoded(text)
+        if (
+            tool == span.tool
+            and isinstance(whole, Mapping)
+            and (its_id == call_id if call_id else [*whole.values()] == [span.input])
+        ):
+            return whole
+    return args
 
 
 def _sole(values: Iterable[Any]) -> Any:

@@ -78,7 +78,12 @@ def test_destructive_commands_ask_first(run, filled, arguments):
 
 def test_export_then_import_then_report(run, filled):
     run("export", "dump.jsonl")
-    assert run("import", "dump.jsonl", "--json", at="new.db") == {"calls": 18, "facts": 1, "already_present": 0}
+    assert run("import", "dump.jsonl", "--json", at="new.db") == {
+        "calls": 18,
+        "facts": 1,
+        "already_present": 0,
+        "skipped": {},
+    }
     run("report", "report.html", at="new.db")
     page = Path("report.html").read_text()
     assert "DD.MM.YYYY" in page and "23.05.2027" not in page

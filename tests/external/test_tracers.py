@@ -47,6 +47,8 @@ def test_a_record_has_langsmiths_trace_id():
     sent = []
 
     class Client:
+        otel_exporter = None
+
         def create_run(self, **run):
             sent.append(run)
 

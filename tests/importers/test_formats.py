@@ -86,7 +86,7 @@ def test_another_format_is_refused_by_name_with_the_list_of_ours(memory, name, t
 
 
 def test_a_resumed_session_that_copies_its_history_adds_nothing(memory):
-    memory.import_from([*LOGS["claude code"], {"type": "a-new-kind-of-line"}])
+    memory.import_from([*LOGS["claude code"][1:], {"type": "a-new-kind-of-line"}])
     assert memory.import_from([line | {"sessionId": "resumed"} for line in LOGS["claude code"]]).calls == 0
 
 

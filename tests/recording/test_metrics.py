@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from langchain_toolmemory import ToolMemory, with_memory
 from langchain_toolmemory.recording.metrics import MAX_TOOLS
 from langchain_toolmemory.testing import call
-from tests.support import Agent
+from tests.support import Agent, teach
 
 TOOL = "gen_ai.tool.name"
 
@@ -41,17 +41,17 @@ book.handle_tool_error = True
 
 
 def test_an_agents_work_is_counted_with_nothing_of_its_callers(points):
+    with ToolMemory() as earlier:
+        teach(earlier, "book", {"day": "2027-05-23"}, {"day": "23.05.2027"})
     with ToolMemory(metrics=True) as memory:
         wrong, right = call("book", day="2027-05-23"), call("book", day="23.05.2027")
         tools = [with_memory(book, memory=memory, deterministic=True)]
         Agent(memory, tools).turn(wrong, right, call("marker"), user="marker")
-        memory.flush()
-        Agent(memory, tools).turn(wrong, user="marker")
         Agent(memory, tools, repair=True).turn(wrong, user="marker")
         memory.flush()
         found = points()
     assert found["toolmemory.calls"] == [
-        ({TOOL: "book", "error.type": "arguments", "toolmemory.status": "error"}, 2),
+        ({TOOL: "book", "error.type": "arguments", "toolmemory.status": "error"}, 1),
         ({TOOL: "book", "toolmemory.status": "success"}, 1),
         ({TOOL: "_OTHER", "error.type": "unknown_tool", "toolmemory.status": "error"}, 1),
     ]

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from langchain_toolmemory.core.call import TRANSIENT, Call
 from langchain_toolmemory.core.caller import is_alone, tenant_of, whole_tenant
 from langchain_toolmemory.guidelines.audience import witness_of
+from langchain_toolmemory.guidelines.examples.listings import subject_of
 from langchain_toolmemory.guidelines.examples.masking import SHARED_BY, takes_code_or_names
 from langchain_toolmemory.guidelines.examples.pool import POOL_SIZE, Candidate, Pool, turn_of
 from langchain_toolmemory.guidelines.examples.repository import OwnLines, PoolRepository, StoredPool, owners_of
@@ -69,7 +70,7 @@ class ExampleLearner:
                     or pool.seen % _SAMPLE_ONE_IN == 0
                     or _breaks_constant(pool, call)
                 )
-                if wanted and call.names is None and call.id not in candidates:
+                if wanted and subject_of(call) is None and call.id not in candidates:
                     candidates[call.id] = Candidate.of(call)
                 pool.add_success(state.key, call, candidates.get(call.id) if wanted else None)
                 changed |= {owner} if wanted or call.names is not None else set()

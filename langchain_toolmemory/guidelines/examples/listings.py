@@ -31,14 +31,7 @@ class Listings(Struct, omit_defaults=True):
     """A list has differed from the one before it."""
 
     def add(self, call: Call) -> None:
-        values = list(call.args.values()) if isinstance(call.args, dict) else []
-        subject = values[0] if values else ""
-        if (
-            call.names is None
-            or len(values) > 1
-            or not isinstance(subject, str)
-            or (subject and listed_names([subject.lstrip("/")]) == [])
-        ):
+        if call.names is None or (subject := subject_of(call)) is None:
             return
         names, old = (
             [name for name in call.names.splitlines() if MASK not in name and GAP not in name and "[" not in name],
@@ -80,3 +73,12 @@ class Listings(Struct, omit_defaults=True):
                     successes=1,
                     teacher=one.caller,
                 )
+
+
+def subject_of(call: Call) -> str | None:
+    """None unless it is a look-up that takes at most one name."""
+    values = list(call.args.values()) if isinstance(call.args, dict) else []
+    subject = values[0] if values else ""
+    if call.names is None or len(values) > 1 or not isinstance(subject, str):
+        return None
+    return subject if not subject or listed_names([subject.lstrip("/")]) else None

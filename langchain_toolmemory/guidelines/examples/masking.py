@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from langchain_toolmemory.core.call import NOWHERE, REQUEST, Call, Mention
@@ -13,6 +14,7 @@ from langchain_toolmemory.recording.thread_history import is_id
 from langchain_toolmemory.redaction.preview import CUT
 from langchain_toolmemory.redaction.scanner import MASK
 from langchain_toolmemory.redaction.untrusted import ADDRESS, gives_order
+from langchain_toolmemory.rules.dates import layout_of, notation
 from langchain_toolmemory.rules.kinds.required import is_safeguard
 from langchain_toolmemory.rules.traits import SHAPES
 from langchain_toolmemory.search.terms import name_words
@@ -24,90 +26,34 @@ _WORD = re.compile(r"[^\W\d]\w*|\d+(?:[.:/-]\d+)*")
 _SYNTAX = re.compile(
     r"[=(){}|<>*]|\b(?:SELECT|FROM|WHERE|AND|OR|MATCH)\b|^(?i:select .+ from )| --?[a-z]|\b[a-z_]+:[^\s/]"
 )
-_CODE_PARAMETERS = frozenset(
-    {
-        "query",
-        "q",
-        "sql",
-        "code",
-        "command",
-        "cmd",
-        "script",
-        "expression",
-        "filter",
-        "selector",
-        "jql",
-        "cypher",
-        "statement",
-        "where",
-        "pattern",
-    }
+
+
+def _set_of(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
+
+
+_CODE_PARAMETERS = _set_of(
+    "query q sql code command cmd script expression filter selector jql cypher statement where pattern"
 )
-_NAME_PARAMETERS = frozenset(
-    {
-        "table",
-        "path",
-        "repo",
-        "repository",
-        "project",
-        "branch",
-        "database",
-        "collection",
-        "index",
-        "bucket",
-        "namespace",
-        "timezone",
-        "column",
-        "field",
-        "metric",
-        "board",
-        "directory",
-        "dataset",
-    }
+_NAME_PARAMETERS = _set_of(
+    "table path repo repository project branch database collection index bucket namespace timezone column field "
+    "metric board directory dataset"
 )
 _LITERAL = re.compile(r"""('[^']*'|"[^"]*")""")
 _COMMENT = re.compile(r"(?:^|\s)(?:--|#|//) .*|/\*(?s:.*?)(?:\*/|\Z)", re.MULTILINE)
 _GAPS = re.compile(rf"{GAP}(?:[ ./:_-]*{GAP})+")
 # Nobody's particulars, though requests use them as plain words.
-KEYWORDS = frozenset(
-    [
-        "select",
-        "from",
-        "where",
-        "join",
-        "on",
-        "group",
-        "by",
-        "order",
-        "limit",
-        "as",
-        "and",
-        "or",
-        "not",
-        "in",
-        "is",
-        "null",
-        "like",
-        "between",
-        "having",
-        "distinct",
-        "count",
-        "sum",
-        "avg",
-        "min",
-        "max",
-        "asc",
-        "desc",
-        "inner",
-        "left",
-        "with",
-        "case",
-        "when",
-        "then",
-        "else",
-        "end",
-    ]
+KEYWORDS = _set_of(
+    "select from where join on group by order limit as and or not in is null like between having distinct count sum "
+    "avg min max asc desc inner left with case when then else end"
 )
+
+
+def phrases_in(text: str) -> set[str]:
+    """Its names, and each pair of them that stand side by side, as a table and its column do."""
+    words = [word for word in _WORD.findall(text) if not word[0].isdigit()]
+    names = [word for word in words if word.lower() not in KEYWORDS]
+    return {*words, *map(" ".join, pairwise(names))}
 
 
 def words_in(value: Any) -> set[str]:
@@ -204,6 +150,8 @@ class Vocabulary:
             return [self._masked(item, name) for item in value]
         if not isinstance(value, str):
             return value if isinstance(value, bool | None) or self._keeps(str(value), identifier=False) else "\0"
+        if layout := layout_of(value):
+            return notation(layout)
         code = is_code(name, value)
         parts = _LITERAL.split(value) if code else [value]
         return _GAPS.sub(

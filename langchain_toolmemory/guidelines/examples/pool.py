@@ -26,6 +26,7 @@ from langchain_toolmemory.guidelines.examples.masking import (
     SHARED_BY,
     Vocabulary,
     is_code,
+    phrases_in,
     takes_code_or_names,
     without_private_text,
     words_in,
@@ -160,7 +161,7 @@ class Pool(Struct, omit_defaults=True):
         known = words_in([[path, *one.choices] for path, one in (definition.parameters if definition else {}).items()])
         examples = [line for line in old if line.kind == "example"]
         better = list(self._varied(tool, known, constants, rejected))
-        if _coverage(better) > 1.1 * _coverage(examples):
+        if _coverage(better) > (1.1 if self.seen > POOL_SIZE else 1) * _coverage(examples):
             examples = better
         lines = [*constants.values(), *examples, *(line for line in old if line.kind == "correction")]
         self.shown = [line for line in lines if line.id not in rejected]
@@ -199,9 +200,8 @@ class Pool(Struct, omit_defaults=True):
         options = []
         for one in self.candidates:
             text = vocabulary.shown(one.args)
-            taught = (
-                words_in(text) & words_in([value for name, value in one.args.items() if name not in constants])
-            ) - known
+            values = {name: value for name, value in one.args.items() if name not in constants}
+            taught = {phrase for name in values for phrase in self._taught(name, values[name], vocabulary)} - known
             if self.failed and any(
                 isinstance(value, dict) or (isinstance(value, list) and any(isinstance(item, dict) for item in value))
                 for value in one.args.values()
@@ -227,6 +227,16 @@ class Pool(Struct, omit_defaults=True):
             )
             covered, room = covered | words, room - len(line.text) - 1
             yield line
+
+    def _taught(self, name: str, value: Any, vocabulary: Vocabulary) -> set[str]:
+        text = vocabulary.shown({name: value})
+        if is_code(name, value):
+            return phrases_in(text)
+        if isinstance(value, str) and (layout := layout_of(value)):
+            return {f"{name} {layout}"}
+        # Shown "Asia/…", a model that knew the right name fills in a wrong one. Half a name needs a reason.
+        needed = str(value).startswith("/") or any(one.startswith(f"{name} ") for one in self.failed)
+        return words_in(text) & words_in(value) if needed or GAP not in text or not isinstance(value, str) else set()
 
     def _add_correction(self, tool: ToolKey, retry: Candidate, blamed: list[str], before: list[str]) -> None:
         added = [word for word in words_in(list(retry.args.values())) if hashed(word) not in before]
@@ -268,11 +278,11 @@ def _line(tool: ToolKey, kind: LineKind, text: str, source: Candidate) -> Line:
 
 
 def _worth(words: Collection[str]) -> float:
-    return sum(0.2 if word.lower() in KEYWORDS or len(word) < 3 else 1 for word in words)
+    return sum(0.2 if word.lower() in KEYWORDS or len(word) < 3 else 0.5 if " " in word else 1 for word in words)
 
 
 def _coverage(lines: Iterable[Line]) -> float:
-    return _worth(words_in([line.text for line in lines]))
+    return _worth({phrase for line in lines for phrase in phrases_in(line.text)})
 
 
 def _fits(example: str, args: Mapping[str, Any]) -> bool:

@@ -36,6 +36,11 @@ _LISTED = re.compile(
 ).fullmatch
 
 
+_CALL_FIELD = re.compile(
+    r"((?:llm\.output_messages|gen_ai\.completion)\..*tool_calls\.\d+)\.(?:.*\.)?(id|name|arguments)"
+).fullmatch
+
+
 def matches(record: Mapping[str, Any]) -> bool:
     if _ids(record)[1]:
         return True
@@ -78,8 +83,19 @@ def span_with(attributes: Any, span_id: str, trace: str, name: Any, *, root: boo
             or lists.get("llm.request.functions")
             or gemini.declarations_in(request)
         )
-        span.specifications = specifications_in(tools) or None
+        span.specifications, span.asked = specifications_in(tools) or None, _asked(found)
     return span.with_metadata(decoded(found.get("metadata")))
+
+
+def _asked(attributes: Mapping[str, Any]) -> list[tuple[Any, Any, Any]]:
+    replies = mappings_in(decoded(attributes.get("gen_ai.output.messages")))
+    calls: dict[str, Any] = {
+        str(place): part for place, part in enumerate(part for one in replies for part in mappings_in(one.get("parts")))
+    }
+    for key, value in attributes.items():
+        if field := _CALL_FIELD(key):
+            calls.setdefault(field[1], {})[field[2]] = value
+    return [(one.get("id"), one["name"], one.get("arguments")) for one in calls.values() if "name" in one]
 
 
 def _span(record: Mapping[str, Any]) -> Span:
