@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     )
     from langchain_toolmemory.integrations.langchain.callback import ToolMemoryCallbackHandler
     from langchain_toolmemory.integrations.langchain.fact_tools import create_memory_tools
-    from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
+    from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware, tool_node_hooks
     from langchain_toolmemory.integrations.langchain.nodes import create_ingest_node, create_summary_node
     from langchain_toolmemory.integrations.langchain.prompt import (
         aannotate_messages,
@@ -59,7 +59,7 @@ __all__ = [
     "ToolChoice",
     "ToolMemory", "ToolMemoryCallbackHandler", "ToolMemoryError", "ToolMemoryMiddleware", "ToolMemoryRetriever",
     "ToolStats", "aannotate_messages", "aannotate_tools", "annotate_messages", "annotate_tools", "create_ingest_node",
-    "create_memory_tools", "create_summary_node", "with_memory",
+    "create_memory_tools", "create_summary_node", "tool_node_hooks", "with_memory",
 ]  # fmt: skip
 
 # Lightest first.

@@ -68,10 +68,14 @@ class Engine:
         """False in a thread that `holdout` leaves alone."""
         return self._pins.guided(context.identity) is not False
 
-    def thread(self, context: CallContext, *, renew: bool, wait: bool) -> PinnedThread | None:
-        """What this thread has been shown. Without `wait`, None if finding that takes a query."""
+    def thread(self, context: CallContext, *, renew: bool, wait: bool, new: bool = False) -> PinnedThread | None:
+        """What this thread has been shown. Without `wait`, None if finding that takes a query.
+
+        A thread that is certainly `new` has been shown nothing, by any worker.
+        """
         self.start_background_work()
-        return (self._pins.find if wait else self._pins.known)(context.identity, renew=renew)
+        identity = context.identity
+        return self._pins.find(identity, renew=renew) if wait else self._pins.known(identity, renew=renew, new=new)
 
     def describe(self, tool: ToolSpec, guidelines: View, limit: int) -> Description | None:
         """The tool as the model should see it, given its thread's guidelines. None if it is unchanged."""

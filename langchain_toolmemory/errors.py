@@ -14,6 +14,10 @@ class StoreUnavailableError(ToolMemoryError):
     """The database is locked, read-only, full or absent. Trying again later may work."""
 
 
+class UnwritableStoreError(StoreUnavailableError):
+    """The database's file or folder cannot be written. Waiting will not help."""
+
+
 class IncompatibleStoreError(ToolMemoryError):
     """The database or dump was written by a newer release."""
 

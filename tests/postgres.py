@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -22,9 +24,9 @@ class Server:
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="pg"))
         # PostgreSQL refuses to run as root.
-        self._user = "nobody" if os.geteuid() == 0 else None
-        if self._user:
-            shutil.chown(self.folder, self._user)
+        self.user = "nobody" if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
         self._run("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-sync", "--locale=C.UTF-8")
         self.start()
         return self
@@ -51,4 +53,24 @@ class Server:
 
     def _run(self, program, *arguments, check=True):
         command = [binaries() / program, "-D", self.folder / "data", *arguments]
-        subprocess.run(command, user=self._user, cwd=self.folder, check=check, capture_output=True)
+        subprocess.run(command, user=self.user, cwd=self.folder, check=check, capture_output=True)
+
+
+@contextmanager
+def pgbouncer(server, pool_size):
+    """In transaction mode, on a socket in the server's folder. Yields what to add to the server's URLs."""
+    settings = server.folder / "pgbouncer.ini"
+    settings.write_text(
+        f"[databases]\n* = host={server.folder} user=test\n[pgbouncer]\nlisten_addr=\nlisten_port=6432\n"
+        f"unix_socket_dir={server.folder}\nauth_type=any\npool_mode=transaction\ndefault_pool_size={pool_size}\n"
+        "max_client_conn=1000\nserver_login_retry=1\n"
+    )
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    with subprocess.Popen([program, "-q", settings], user=server.user) as running:
+        try:
+            while running.poll() is None and not (server.folder / ".s.PGSQL.6432").exists():
+                time.sleep(0.05)
+            yield "&port=6432"
+        finally:
+            running.kill()
+            (server.folder / ".s.PGSQL.6432").unlink(missing_ok=True)

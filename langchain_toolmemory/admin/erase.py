@@ -35,7 +35,8 @@ class Eraser:
             db.lock(connection, ERASING)
             callers = [caller, *self._within(connection, caller)]
             erasure = Erasure(callers, partial(belongs_to, caller=caller), tenant_of(caller), caller.endswith("\t"))
-            tombstones = [{"caller_hash": db.hash(one), "erased_at": time.time()} for one in erasure.callers]
+            now = time.time() + db.clock_offset(connection)
+            tombstones = [{"caller_hash": db.hash(one), "erased_at": now} for one in erasure.callers]
             db.upsert(connection, schema.erasures, tombstones)
             for feature in self.features:
                 counts |= feature.erase(connection, erasure)

@@ -34,7 +34,8 @@ class Invalidations:
         self.serial = -1
 
     def tags(self, names: Iterable[str]) -> Tags:
-        return frozenset(self._db.hash(name, 12) for name in names)
+        # With no database there is no key, and nothing to hide. Its first sync drops what was tagged like this.
+        return frozenset(names if self._db.unwritable else (self._db.hash(name, 12) for name in names))
 
     def note(self, tag_set: Tags) -> None:
         with self._lock:

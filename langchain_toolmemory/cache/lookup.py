@@ -12,6 +12,7 @@ from langchain_toolmemory.cache.values import CachedValue
 from langchain_toolmemory.core.caller import tenant_of, whole_tenant
 from langchain_toolmemory.core.keys import UnkeyableError, digest
 
+DEFAULT_TTL = 300.0
 EVERYONE = ""
 """Stands for the caller of an entry that all callers share."""
 

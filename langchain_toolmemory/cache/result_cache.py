@@ -60,6 +60,8 @@ class ResultCache(Erasable):
         )
 
     def needs_database(self, lookup: Lookup) -> bool:
+        if self._db.unwritable:  # no other worker's write could be heard of
+            return bool(lookup.policy.writers)
         return lookup.policy.confirmed or self.invalidations.serial < 0
 
     def find(self, lookup: Lookup) -> CacheEntry | None:
@@ -81,7 +83,8 @@ class ResultCache(Erasable):
         return time.time() < entry.expires_at
 
     def fill(self, lookup: Lookup, entry: CacheEntry, pending: PendingCall) -> None:
-        if self.fresh(entry) and self._hold(lookup, entry) and lookup.policy.persist and not pending.shape_only:
+        held = self.fresh(entry) and self._hold(lookup, entry)
+        if held and lookup.policy.persist and not pending.shape_only and self._db.opened:
             own = secrets_in(
                 self._recorder.scanner, lookup.args, pending.definition.secrets if pending.definition else ()
             )
@@ -188,14 +191,16 @@ class ResultCache(Erasable):
         row = (
             connection.execute(self._stored, {"key": self._db.hash(lookup.digest)}).first() if policy.persist else None
         )
-        if row is None or (expires_at := min(row.expires_at, row.created_at + policy.ttl)) <= time.time():
+        # Rows are in the database's time. Where two clocks differ, the later one decides.
+        behind = max(self._db.clock_offset(connection), 0) if row else 0
+        if row is None or (expires_at := min(row.expires_at, row.created_at + policy.ttl) - behind) <= time.time():
             return entry
         overdue = any(self.invalidations.tags(names) <= entry.tags for names in self._writer.waiting(self._publish))
         if not overdue and not self.invalidations.invalidated_in_store(connection, entry.tags, row.serial):
             with suppress(ValueError):  # a damaged row is a miss
                 value = from_json(bytes(row.value), pair=policy.pair)
                 entry.value, entry.caller, entry.duration = value, row.caller, row.duration
-                entry.created_at, entry.expires_at = row.created_at, expires_at
+                entry.created_at, entry.expires_at = row.created_at - behind, expires_at
                 self._hold(lookup, entry)
         return entry
 
@@ -207,7 +212,7 @@ class ResultCache(Erasable):
     def _announce(self, names: Iterable[str]) -> None:
         """The one wait that an agent is allowed: briefly, for other workers to be able to see this."""
         names = tuple(names)
-        if self._db.opened:  # until then, nothing is cached
+        if self._db.opened or self._db.unwritable:  # until then, nothing is cached
             self.invalidations.note(self.invalidations.tags(names))
         try:
             self._db.with_deadline(lambda connection: self._publish(connection, [names]), write=True)
@@ -218,15 +223,14 @@ class ResultCache(Erasable):
         self.invalidations.publish(connection, [self.invalidations.tags(names) for names in invalidations])
 
     def _save(self, connection: Connection, unsaved: Sequence[_Unsaved]) -> None:
-        rows = []
+        rows, offset = [], self._db.clock_offset(connection)
         for key, tool, entry, own, conversation in sorted(unsaved, key=lambda item: item.key):
             secrets = [*own, *self._recorder.secrets.known(conversation)]
             json = entry.value.as_json() if entry.value else None
             if json and not holds_secret(json, self._recorder.scanner, secrets):
-                fields = ("caller", "serial", "duration", "created_at", "expires_at")
-                rows.append(
-                    (entry, {"key": key, "tool": tool, "value": json} | {name: getattr(entry, name) for name in fields})
-                )
+                row = {"key": key, "tool": tool, "value": json, "caller": entry.caller, "serial": entry.serial}
+                times = {"created_at": entry.created_at + offset, "expires_at": entry.expires_at + offset}
+                rows.append((entry, {**row, **times, "duration": entry.duration}))
         self.invalidations.lock(connection)
         self.invalidations.sync(connection)
         self._db.upsert(connection, cache_entries, [row for entry, row in rows if self.fresh(entry)])

@@ -5,12 +5,12 @@ import io
 import sys
 from collections.abc import Sequence
 
-from langchain_toolmemory.cli import admin, query, review
+from langchain_toolmemory.cli import admin, mcp, query, review
 from langchain_toolmemory.cli.app import app
 from langchain_toolmemory.cli.display import printable
 from langchain_toolmemory.errors import ToolMemoryError
 
-__all__ = ["admin", "main", "query", "review"]
+__all__ = ["admin", "main", "mcp", "query", "review"]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
+from langchain_toolmemory.admin.erase import workspace_names
 from langchain_toolmemory.cli.app import AsJson, Origin, Tenant, Yes, app, confirm, named, opened
 from langchain_toolmemory.cli.display import number, print_json, print_table, say, working
 from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.core.clock import DAY
 from langchain_toolmemory.core.wording import counted
 from langchain_toolmemory.errors import InputError
+from langchain_toolmemory.memory import ToolMemory
+from langchain_toolmemory.store.migrations import FORMAT_VERSION
 
 guideline = typer.Typer(help="A tool's guideline: its history, your note, pinning and rollback.", no_args_is_help=True)
 app.add_typer(guideline, name="guideline")
@@ -39,6 +42,16 @@ def import_file(
         say(f"Skipped {name}. {reason}")
     added = f"{counted(done.calls, 'call')} and {counted(done.facts, 'fact')}"
     return say(f"Imported {added}; {done.already_present:,} already there.")
+
+
+@app.command()
+def migrate(context: typer.Context) -> None:
+    """Create the tables, or bring them up to date, ahead of workers whose role may not."""
+    memory = opened(context, create=True)
+    with working("Migrating"):
+        for name in workspace_names(memory._db):
+            ToolMemory(context.obj["url"], workspace=name, create=False).close()  # which relearns what is outdated
+    say(f"The database is at format {FORMAT_VERSION}.")
 
 
 @app.command()

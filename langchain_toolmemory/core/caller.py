@@ -39,6 +39,12 @@ class Caller(str):
         return not (self.rpartition("\t")[2].startswith(("<thread>", "<run>")) or is_alone(self))
 
 
+class Exact(Caller):
+    """In a search: this caller alone, with none of their namesakes in tenants."""
+
+    __slots__ = ()
+
+
 class Naming(NamedTuple):
     """How the host names a run's caller and tenant: by a function of its config, or by a constant."""
 

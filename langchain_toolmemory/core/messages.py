@@ -29,6 +29,10 @@ def text_of(content: Any) -> str:
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
+def appended(content: str | list[Any], text: str) -> str | list[Any]:
+    return f"{content}\n\n{text}" if isinstance(content, str) else [*content, {"type": "text", "text": text}]
+
+
 def tool_result(output: Any) -> tuple[Any, bool]:
     """What the model reads of a tool's output, and whether a message around it is marked as an error."""
     if type(output) is str:

@@ -216,3 +216,11 @@ def _inside(container: Any, path: str, definition: ToolSchema | None, depth: int
         if isinstance(pair[1], (dict, list, tuple)) and depth < MAX_PATH_DEPTH:
             values += _inside(pair[1], pair[0], definition, depth + 1)
     return values
+
+
+def read_only_hint(hints: Mapping[str, Any]) -> bool | None:
+    """From MCP's annotations."""
+    read_only = hints.get("readOnlyHint", hints.get("read_only_hint"))
+    if read_only is None and hints.get("destructiveHint", hints.get("destructive_hint")):
+        return False
+    return None if read_only is None else bool(read_only)

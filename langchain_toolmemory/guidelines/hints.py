@@ -10,6 +10,7 @@ import msgspec
 
 from langchain_toolmemory.core.call import NOWHERE, TRANSIENT
 from langchain_toolmemory.core.context import Step
+from langchain_toolmemory.core.messages import appended
 from langchain_toolmemory.guidelines.edition import View
 from langchain_toolmemory.guidelines.examples.masking import KEYWORDS, words_in
 from langchain_toolmemory.guidelines.examples.pool import blamed_words
@@ -111,7 +112,20 @@ def nearest_tool(name: str, real: Sequence[str]) -> list[str]:
     ]
 
 
-def with_hint(result: str, hint: str) -> str:
+def repair_note(rules: Sequence[str]) -> str:
+    return f"Note: the arguments were corrected before the call. {' '.join(rules)}"
+
+
+def hinted(content: str | list[Any], hint: str) -> str | list[Any]:
+    """`content` is text, or content blocks."""
+    if isinstance(content, str):
+        return _with_hint(content, hint)
+    if len(content) == 1 and isinstance(block := content[0], dict) and isinstance(block.get("text"), str):
+        return [{**block, "text": _with_hint(block["text"], hint)}]
+    return appended(content, hint)
+
+
+def _with_hint(result: str, hint: str) -> str:
     """A result that is JSON stays JSON: an object gains a key, and anything else is left as it is."""
     try:
         value = msgspec.json.decode(result)

@@ -63,7 +63,7 @@ class ThreadPins(Erasable):
         name = f"{self._db.workspace}\0{identity.caller}\0{identity.thread_id or identity.run}"
         return xxhash.xxh3_64_intdigest(name.encode()) / 2**64 >= self.holdout
 
-    def known(self, identity: Identity, *, renew: bool) -> PinnedThread | None:
+    def known(self, identity: Identity, *, renew: bool, new: bool = False) -> PinnedThread | None:
         """The thread, if finding it takes no query."""
         snapshot, now = self._snapshots.current, time.time()
         thread = self._known.get(identity)
@@ -79,7 +79,9 @@ class ThreadPins(Erasable):
             if now - thread.stored_at > _TOUCH_EVERY:
                 self._store(identity, thread)
             return thread
-        return None if thread or identity.thread_id or self._snapshots.stale else self._start(identity)
+
+        shown_elsewhere = identity.thread_id and not new
+        return None if thread or shown_elsewhere or self._snapshots.stale else self._start(identity)
 
     def find(self, identity: Identity, *, renew: bool) -> PinnedThread:
         """Asks the database, briefly. If it does not answer, the thread starts from what this worker has."""

@@ -15,6 +15,7 @@ from langchain_toolmemory.core.call import Call, FailureKind, Mention, Retry, St
 from langchain_toolmemory.core.caller import (
     Caller,
     CallerName,
+    Exact,
     caller_in,
     name_in,
     safe_name,
@@ -231,11 +232,15 @@ class CallLog:
         return [entry for entry in entries if entry.call.started_at.timestamp() > erased_at(entry.call.caller)]
 
     def erasures(self, connection: Connection, since: float) -> Callable[[str | None], float] | None:
-        """When each caller was last erased. None if nobody has been lately."""
+        """When each caller was last erased, by this machine's clock. None if nobody has been lately."""
         erased = dict(connection.execute(self._erased_since, {"since": since - DAY}).all())
+        offset = self._db.clock_offset(connection) if erased else 0.0
 
         def erased_at(caller: str | None) -> float:
-            return float(max(erased.get(self._db.hash(one), 0.0) for one in {caller or "", whole_tenant(caller or "")}))
+            return (
+                float(max(erased.get(self._db.hash(one), 0.0) for one in {caller or "", whole_tenant(caller or "")}))
+                - offset
+            )
 
         return erased_at if erased else None
 
@@ -303,7 +308,7 @@ class CallLog:
         named["failure_kind"] = failure_kind and checked_choice(failure_kind, "failure_kind", FailureKind)
         query = self.matching(**{name: safe_name(value) for name, value in named.items() if value is not None})
         if caller is not None:
-            tenants = [None, *self._tenants()] if tenant is None else [tenant]
+            tenants = [None, *self._tenants()] if tenant is None and not isinstance(caller, Exact) else [tenant]
             query = query.where(calls.c.caller.in_([str(caller_in(one, caller)) for one in tenants]))
         elif tenant is not None:
             query = query.where(calls.c.tenant == str(tenant_named(tenant)))

@@ -19,9 +19,11 @@ from langchain_toolmemory.errors import (
     InputError,
     RejectedError,
     StoreUnavailableError,
+    UnwritableStoreError,
     logger,
 )
 from langchain_toolmemory.recording.call_log import CallLog, LogEntry
+from langchain_toolmemory.recording.invented_names import group_invented_names
 from langchain_toolmemory.recording.metrics import Metrics
 from langchain_toolmemory.recording.recorder import PendingCall, Recorder
 from langchain_toolmemory.runtime import forking
@@ -64,7 +66,8 @@ class Writer:
         self._writes: dict[tuple[DeferredWrite, Hashable], Any] = {}
         self._running = self._hurry = False
         self._accepted = self._settled = self._deferred = self._writes_done = 0
-        self._written = self._dropped = self._drops_reported = 0
+        self._written = self._dropped = self._drops_reported = self._tries = self._refused = 0
+        self._asked = False
         self._outage: Exception | None = None
         self._last_error: str | None = None
         self._warned: set[str] = set()
@@ -112,7 +115,8 @@ class Writer:
 
     def flush(self, timeout: float) -> bool:
         with self._changed:
-            if not self._changed.wait_for(self._caught_up(), timeout):
+            done, refused = self._caught_up(), self._refusal()
+            if not (self._changed.wait_for(lambda: done() or refused(), timeout) and done()):
                 return False
             lost, self._drops_reported = self._dropped > self._drops_reported, self._dropped
             return not lost
@@ -147,9 +151,16 @@ class Writer:
             self._wake(hurry=True)
         return lambda: self._settled >= accepted and self._writes_done >= deferred
 
+    def _refusal(self) -> Callable[[], bool]:
+        """Whether a try made after now has found that the store cannot be written, so that waiting is pointless."""
+        tries, self._asked = self._tries, True
+        self._changed.notify_all()
+        return lambda: self._refused > tries
+
     def _await_progress(self, timeout: float) -> None:
-        before = self._settled, self._writes_done
-        if not self._changed.wait_for(lambda: (self._settled, self._writes_done) != before, timeout):
+        before, refused = (self._settled, self._writes_done), self._refusal()
+        self._changed.wait_for(lambda: (self._settled, self._writes_done) != before or refused(), timeout)
+        if (self._settled, self._writes_done) == before:
             if isinstance(self._outage, IncompatibleStoreError):
                 raise IncompatibleStoreError(str(self._outage))
             reason = self._outage or f"The database at {self._db.backend} is not answering"
@@ -175,7 +186,8 @@ class Writer:
                 self._changed.wait_for(lambda: self._hurry, LINGER)
                 batch = list(islice(self._queue, BATCH))
                 writes, deferred = dict(self._writes), self._deferred
-                self._hurry = len(self._queue) > BATCH
+                self._hurry, self._asked = len(self._queue) > BATCH, False
+                self._tries += 1
             if writes:  # a cached result must not be saved before the secrets in the calls before it are known
                 with suppress(Exception):  # `_write` finds the record at fault
                     self._recorder.entries(batch)
@@ -186,7 +198,10 @@ class Writer:
                 with self._changed:
                     self._outage, self._last_error, self._hurry = error, str(error), True
                     self._warn_once("outage", f"{error}. Agents carry on, and records wait in memory.")
-                time.sleep(_RETRY_PAUSE)
+                    unwritable = isinstance(error, UnwritableStoreError)
+                    self._refused = self._tries if unwritable else 0
+                    self._changed.notify_all()
+                    self._changed.wait_for(lambda: unwritable and self._asked, _RETRY_PAUSE)  # noqa: B023
             else:
                 self._outage = None
                 self._warned -= {"outage", "full"}
@@ -202,6 +217,7 @@ class Writer:
                 entries = self._log.unerased(connection, entries)
                 # A commit can succeed although its reply is lost; the retry then meets its own rows.
                 entries = self._log.unwritten(connection, entries) if suspect else entries
+                group_invented_names(self._db, connection, entries)
                 self._log.append(connection, entries)
                 afterwards = [observe(connection, entries) for observe in self.observers]
         except _OUTAGES:

@@ -27,17 +27,28 @@ _terminating = threading.Event()
 def drain_at_exit(writer: Flushable) -> None:
     _writers.add(writer)
     if (pid := os.getpid()) in _hooked_in:
-        return
+        return None
     _hooked_in.add(pid)
     atexit.register(_drain)
-    multiprocessing = sys.modules.get("multiprocessing")
+    multiprocessing, billiard = sys.modules.get("multiprocessing"), sys.modules.get("billiard.process")
+    on_main_thread = os.name == "posix" and threading.current_thread() is threading.main_thread()
+    if billiard and billiard.current_process().name != "MainProcess":
+        return _hook_celery_child(on_main_thread)
     if multiprocessing and multiprocessing.parent_process():
         # Its children leave through os._exit, which skips atexit.
         multiprocessing.util.Finalize(None, _drain, exitpriority=0)
         # And leaving `with Pool()` ends its workers with SIGTERM.
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        if on_main_thread and os.name == "posix" and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        if on_main_thread and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             _catch_sigterm()
+    return None
+
+
+def _hook_celery_child(on_main_thread: bool) -> None:
+    """It leaves through os._exit, from its own handler of SIGTERM or when it is recycled."""
+    if signals := sys.modules.get("celery.signals"):
+        signals.worker_process_shutdown.connect(lambda **_: _drain(), weak=False)
+    if on_main_thread and callable(theirs := signal.getsignal(signal.SIGTERM)):
+        signal.signal(signal.SIGTERM, lambda number, frame: (_drain(), theirs(number, frame)))  # type: ignore[func-returns-value]
 
 
 def _catch_sigterm() -> None:

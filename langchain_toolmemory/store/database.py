@@ -5,7 +5,9 @@ short deadline, and once the database has failed it, returns at once until the d
 """
 
 import hashlib
+import math
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -16,7 +18,7 @@ from sqlalchemy import ColumnElement, Connection, Engine, Table, exc, select
 
 from langchain_toolmemory.core.asyncs import on_event_loop
 from langchain_toolmemory.core.digests import keyed
-from langchain_toolmemory.errors import InputError, RejectedError, StoreUnavailableError
+from langchain_toolmemory.errors import InputError, RejectedError, StoreUnavailableError, UnwritableStoreError
 from langchain_toolmemory.runtime import forking
 from langchain_toolmemory.runtime.background import DaemonPool
 from langchain_toolmemory.runtime.fork_gate import gate
@@ -28,6 +30,8 @@ T = TypeVar("T")
 DEADLINE = 0.25
 ERASING = "erasing"
 _PAUSE_AFTER_FAILURE = 1.0
+_CLOCK_STEP = 0.002  # SQLite tells the time in milliseconds
+_UNWRITABLE = re.compile("readonly database|unable to open database").search
 _REJECTING_STATES = ("54", "P0001")  # a value past a server limit; a trigger that raised
 
 
@@ -42,14 +46,21 @@ class Database:
         self._gate: AbstractContextManager[None] = gate if backend.in_process else nullcontext()
         self._workers = DaemonPool("toolmemory-query", 4)
         self._paused_until = 0.0
+        self._clock = 0.0, -math.inf
+        self.unwritable = False
+        """It could not be opened, and will not be until somebody mends its folder."""
         self._upsert = cache(self._build_upsert)
         forking.reset_in_children(self)
 
     def open(self, timeout: float = LOCK_TIMEOUT) -> bytes:
         """Connects and migrates on first use. Returns the key for stored hashes."""
         if self._key is None:
-            with self._gate, self._opening, self._translated():
-                self._key = self._key or self._connect(timeout)
+            try:
+                with self._gate, self._opening, self._translated():
+                    self._key, self.unwritable = self._key or self._connect(timeout), False
+            except UnwritableStoreError:
+                self.unwritable = True
+                raise
         return self._key
 
     @property
@@ -71,13 +82,14 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        self.open()
-        with self._gate, self._translated(), self._engines[0].connect() as connection:
+        with self._connected() as connection:
+            self.backend.begin_read(connection)
             yield connection
+            connection.commit()
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        with self.read() as connection:
+        with self._connected() as connection:
             self.backend.begin(connection, LOCK_TIMEOUT)
             yield connection
             connection.commit()
@@ -85,7 +97,7 @@ class Database:
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
         """Reads that all see one moment, while writers carry on."""
-        with self.read() as connection:
+        with self._connected() as connection:
             connection.exec_driver_sql(self.backend.begin_snapshot)
             yield connection
             connection.commit()
@@ -97,6 +109,16 @@ class Database:
             with suppress(TimeoutError):
                 return self._workers.attempt(lambda: self._run_briefly(job, write), deadline)
         raise StoreUnavailableError(f"The database at {self.backend} is not answering.")
+
+    def clock_offset(self, connection: Connection) -> float:
+        """What to add to this machine's time to get the database's, by which workers compare times."""
+        offset, measured_at = self._clock
+        if time.monotonic() > measured_at + 1:
+            before = time.time()
+            theirs, after = float(connection.exec_driver_sql(self.backend.clock).scalar_one()), time.time()
+            agree = before - _CLOCK_STEP <= theirs <= after + _CLOCK_STEP
+            self._clock = (offset := 0.0 if agree else theirs - (before + after) / 2), time.monotonic()
+        return offset
 
     def hash(self, data: bytes | str, size: int = 16) -> str:
         return keyed(self._key or self.open(), data, size)
@@ -121,6 +143,12 @@ class Database:
 
     def delete(self, connection: Connection, table: Table, *where: Any, **equal: object) -> int:
         return connection.execute(table.delete().where(self.in_workspace(table, **equal), *where)).rowcount
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        self.open()
+        with self._gate, self._translated(), self._engines[0].connect() as connection:
+            yield connection
 
     def _build_upsert(self, table: Table, replace: bool) -> Any:
         insert = self.backend.insert(table)
@@ -182,4 +210,9 @@ class Database:
                 raise RejectedError(f"The database at {self.backend} rejected the data: {reason}") from None
             # A SQLite connection opened while the file was read-only stays read-only.
             self.close()
-            raise StoreUnavailableError(f"The database at {self.backend} is unavailable: {reason}") from None
+            message = f"The database at {self.backend} is unavailable: {reason}"
+            if self.backend.in_process and (isinstance(error, OSError) or _UNWRITABLE(reason)):
+                raise UnwritableStoreError(f"{message}. Set $TOOLMEMORY_URL to a path that can be written") from None
+            if state == "42501":  # insufficient privilege
+                message += ". Run `toolmemory migrate` as the tables' owner, and grant this role their use"
+            raise StoreUnavailableError(message) from None

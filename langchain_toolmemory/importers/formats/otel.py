@@ -160,7 +160,7 @@ def _value(typed: Any) -> Any:
     if kind.startswith("kvlist"):
         return _flattened(mappings_in(first_of(value, "values")))
     return (
-        int(value)
+        int(str(value))
         if kind.startswith("int") and str(value).removeprefix("-").isdecimal() and len(str(value)) < 21
         else value
     )

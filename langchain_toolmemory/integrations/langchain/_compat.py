@@ -6,7 +6,7 @@ If a release moves one, calls are still recorded from what callbacks are given, 
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from types import FrameType
 from typing import Any, TypeVar
@@ -50,6 +50,34 @@ def agent_being_built() -> tuple[list[Any], list[Any]] | None:
             return list(frame.f_locals.get("middleware") or ()), list(frame.f_locals.get("available_tools") or ())
         frame = frame.f_back
     return None
+
+
+def has_checkpointer_of_its_own(config: Mapping[str, Any]) -> bool:
+    """Whether this graph's state holds its whole thread. A sub-agent's holds only its own task."""
+    configurable = config.get("configurable") or {}
+    return bool(configurable.get("__pregel_checkpointer")) and "|" not in configurable.get("checkpoint_ns", "")
+
+
+def add_to_subagents(ours: Any, middleware: Iterable[Any]) -> None:
+    """deepagents compiles its sub-agents without the main agent's middleware, so they are compiled again with ours."""
+    for one in middleware:
+        if not (specs := getattr(one, "_subagents", None)) or not hasattr(one, "private_state_keys"):
+            continue
+        if (guided := [_with_middleware(spec, ours) for spec in specs]) != list(specs):
+            [task], one._subagents = one.tools, guided
+            one.private_state_keys = one.private_state_keys  # its setter builds the tool again
+            # The agent has already taken the old tool.
+            task.func, task.coroutine, one.tools = one.tools[0].func, one.tools[0].coroutine, [task]
+
+
+def _with_middleware(spec: Mapping[str, Any], ours: Any) -> Mapping[str, Any]:
+    stack = list(spec.get("middleware") or ())
+    if "runnable" in spec or any(isinstance(one, type(ours)) or one.name == type(ours).__name__ for one in stack):
+        return spec
+    # Where deepagents puts a user's middleware.
+    core = [at + 1 for at, one in enumerate(stack) if one.name == "PatchToolCallsMiddleware"]
+    stack.insert(max(core, default=len(stack)), ours)
+    return {**spec, "middleware": stack}
 
 
 def trace_of(manager: Any, run_id: UUID, parent_run_id: UUID | None) -> object:

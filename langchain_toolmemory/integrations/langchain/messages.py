@@ -7,8 +7,8 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 
 from langchain_toolmemory.core.call import FailureKind
 from langchain_toolmemory.core.context import Message, Step
-from langchain_toolmemory.core.messages import text_of, tool_result
-from langchain_toolmemory.guidelines.hints import HINT, with_hint
+from langchain_toolmemory.core.messages import appended, text_of, tool_result
+from langchain_toolmemory.guidelines.hints import HINT
 from langchain_toolmemory.integrations.langchain.tool_spec import OPTIONS
 from langchain_toolmemory.recording.failure_kinds import failure_kind_of
 from langchain_toolmemory.recording.outcome import outcome_of
@@ -28,18 +28,6 @@ def request_in(messages: Sequence[Any]) -> str | None:
             # A copy that carries our advice keeps the user's own words here.
             return str(message.response_metadata.get(OPTIONS) or text_of(message.content))[:REQUEST_READ]
     return None
-
-
-def appended(content: str | list[Any], text: str) -> str | list[Any]:
-    return f"{content}\n\n{text}" if isinstance(content, str) else [*content, {"type": "text", "text": text}]
-
-
-def hinted(content: str | list[Any], hint: str) -> str | list[Any]:
-    if isinstance(content, str):
-        return with_hint(content, hint)
-    if len(content) == 1 and isinstance(block := content[0], dict) and isinstance(block.get("text"), str):
-        return [{**block, "text": with_hint(block["text"], hint)}]
-    return appended(content, hint)
 
 
 def neutral(message: BaseMessage) -> Message:

@@ -1,6 +1,6 @@
 """`ToolMemoryMiddleware`: records an agent's tool calls and tells its model what has been learned."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -14,38 +14,26 @@ from langchain.agents.middleware import (
     omit_payload,
 )
 from langchain.agents.structured_output import ToolStrategy
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command
 
-from langchain_toolmemory.core.context import CallContext
 from langchain_toolmemory.core.messages import context_value
-from langchain_toolmemory.core.tool_spec import ToolSpec
 from langchain_toolmemory.core.validation import checked_count
-from langchain_toolmemory.engine import Engine
 from langchain_toolmemory.errors import ErrorBoundary
 from langchain_toolmemory.guidelines.description import MAX_DESCRIPTION
-from langchain_toolmemory.integrations.langchain._compat import agent_being_built
+from langchain_toolmemory.integrations.langchain._compat import add_to_subagents, agent_being_built
 from langchain_toolmemory.integrations.langchain.annotation import additions_in
 from langchain_toolmemory.integrations.langchain.callback import (
-    MiddlewareCall,
     ToolMemoryCallbackHandler,
-    call_context,
-    middleware_call,
 )
-from langchain_toolmemory.integrations.langchain.config import identify
-from langchain_toolmemory.integrations.langchain.memory_lookup import attached, memory_for
-from langchain_toolmemory.integrations.langchain.messages import hinted, request_in, steps_in
 from langchain_toolmemory.integrations.langchain.prompt import NoteOptions, Prompt
-from langchain_toolmemory.integrations.langchain.repairs import repair_of, with_repairs
+from langchain_toolmemory.integrations.langchain.repairs import with_repairs
 from langchain_toolmemory.integrations.langchain.thinking import replayable, stamped
 from langchain_toolmemory.integrations.langchain.tool_spec import spec_of
-from langchain_toolmemory.memory import ToolMemory, engine_of
+from langchain_toolmemory.integrations.langchain.tool_step import Explain, ToolResult, ToolStep, record_mistake
+from langchain_toolmemory.memory import ToolMemory
 from langchain_toolmemory.recording.failure_kinds import UNKNOWN_TOOL, UNPARSEABLE
-from langchain_toolmemory.recording.recorder import PendingCall
-
-ToolResult = ToolMessage | Command[Any]
 
 _BOUNDARY = ErrorBoundary("the middleware's work")
 
@@ -76,44 +64,57 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         self._handler = ToolMemoryCallbackHandler(memory)
         self._memory, self._repair, self._notes = memory, repair, NoteOptions(alternatives, facts)
         self._limit = checked_count(max_description, "max_description")
+        self._in_agent = False
+        self._tools: dict[str, BaseTool | None] = {}
+        """Those that a model may call without being offered them. None if agents that share us differ."""
 
     @property
     def name(self) -> str:
         # `create_agent` asks for this, which is a middleware's only chance to learn what else the agent has.
+        self._in_agent = True
         if agent := agent_being_built():
             redactors, (middleware, tools) = self._notes.redactors, agent
             redactors += [one for one in middleware if isinstance(one, PIIMiddleware) and one not in redactors]
             self._notes.note_tools(tools)
+            for tool in (tool for tool in tools if self._repair and isinstance(tool, BaseTool)):
+                self._tools[tool.name] = tool if self._tools.get(tool.name, tool) is tool else None
+            with _BOUNDARY:
+                add_to_subagents(self, middleware)
         return type(self).__name__
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        prompt = Prompt(self._memory, request.tools, request.messages, self._notes, renew=True).load()
+        prompt = self._prompt(request).load()
         shown, stamp = self._shown(request, prompt)
         return self._reviewed(handler(shown), request, prompt, stamp)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        prompt = await Prompt(self._memory, request.tools, request.messages, self._notes, renew=True).aload()
+        prompt = await self._prompt(request).aload()
         shown, stamp = self._shown(request, prompt)
         return self._reviewed(await handler(shown), request, prompt, stamp)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
-        with self._step(request) as explained:
+        with self._step(request) as (request, explained):
             return explained(handler(request))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
-        with self._step(request) as explained:
+        with self._step(request) as (request, explained):
             return explained(await handler(request))
 
-    def _step(self, request: ToolCallRequest) -> AbstractContextManager[Callable[[ToolResult], ToolResult]]:
+    def _prompt(self, request: ModelRequest[Any]) -> Prompt:
+        first = len(context_value(request.state, "messages") or ()) == 1
+        return Prompt(self._memory, request.tools, request.messages, self._notes, renew=True, first=first)
+
+    def _step(self, request: ToolCallRequest) -> AbstractContextManager[tuple[ToolCallRequest, Explain]]:
         with _BOUNDARY:
-            return _ToolStep(self._handler, request, repairs=self._repair)
-        return nullcontext(lambda result: result)
+            # An agent's calls were repaired in the model's reply. A lone ToolNode sees no reply.
+            return ToolStep(self._handler, request, repairs=self._repair, already_repaired=self._in_agent)
+        return nullcontext((request, lambda result: result))
 
     def _shown(self, request: ModelRequest[Any], prompt: Prompt) -> tuple[ModelRequest[Any], str]:
         tools = prompt.tools(self._limit)
@@ -133,8 +134,22 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
                 _record_unparseable(message, request, prompt)
             if self._repair and message.tool_calls:
                 tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
-                response.result[0] = with_repairs(prompt.engine, message, tools, prompt.context)
+                response.result[0] = with_repairs(prompt.engine, message, self._tools | tools, prompt.context)
         return response
+
+
+def tool_node_hooks(memory: ToolMemory | None = None, *, repair: bool = False) -> dict[str, Any]:
+    """Records a hand-built graph's calls and appends hints to failures: `ToolNode(tools, **tool_node_hooks(memory))`.
+
+    Args:
+        memory: By default, the one attached to the run.
+        repair: Rewrite a call as it enters the node, where its meaning is certain.
+
+    Returns:
+        `ToolNode`'s keyword arguments, for sync and async graphs alike.
+    """
+    middleware = ToolMemoryMiddleware(memory, repair=repair)
+    return {"wrap_tool_call": middleware.wrap_tool_call, "awrap_tool_call": middleware.awrap_tool_call}
 
 
 def _record_unparseable(message: AIMessage, request: ModelRequest[Any], prompt: Prompt) -> None:
@@ -146,73 +161,4 @@ def _record_unparseable(message: AIMessage, request: ModelRequest[Any], prompt: 
     for call in message.invalid_tool_calls:
         if (name := call.get("name") or "unknown") not in others:
             error = UNPARSEABLE if name in tools else UNKNOWN_TOOL
-            _record_mistake(prompt.engine, spec_of(tools[name]) if name in tools else name, call, prompt.config, error)
-
-
-class _ToolStep:
-    """Attaches the handler for one tool call, and afterwards adds what the model should know to its result."""
-
-    def __init__(self, handler: ToolMemoryCallbackHandler, request: ToolCallRequest, *, repairs: bool) -> None:
-        self._request, self._config = request, request.runtime.config
-        memory = memory_for(handler.memory, self._config)
-        self._engine, self._handler = (
-            engine_of(memory),
-            handler if handler.memory else ToolMemoryCallbackHandler(memory),
-        )
-        messages = context_value(request.state, "messages") or ()
-        self._repair = repair_of(request.tool_call, messages) if repairs else None
-        context = CallContext(
-            identify(self._config, self._engine.naming), request_in(messages), steps=steps_in(messages)
-        )
-        self._call = MiddlewareCall(context, request.tool_call["id"], self._repair and self._repair["original"])
-
-    def __enter__(self) -> Callable[[ToolResult], ToolResult]:
-        self._tokens = attached.set(self._handler), middleware_call.set(self._call)
-        return self._explained
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        # No callback hears of it when a tool's own error handler raises.
-        if isinstance(error, Exception) and self._call.run_id:
-            with _BOUNDARY:
-                self._handler.on_tool_error(error, run_id=self._call.run_id)
-        attached.reset(self._tokens[0])
-        middleware_call.reset(self._tokens[1])
-
-    def _explained(self, result: Any) -> Any:
-        """The result's own message, wherever it is: alone, in a list or in a `Command`."""
-        with _BOUNDARY:
-            if isinstance(result, ToolMessage) and result.tool_call_id == self._call.tool_call_id:
-                return self._with_notes(result)
-            if isinstance(result, list):
-                return [self._explained(item) for item in result]
-            if isinstance(result, Command) and isinstance(result.update, dict) and "messages" in result.update:
-                return replace(result, update={**result.update, "messages": self._explained(result.update["messages"])})
-        return result
-
-    def _with_notes(self, result: ToolMessage) -> ToolMessage:
-        request, pending, args = self._request, self._call.pending, self._request.tool_call["args"]
-
-        if pending is None and request.tool is None and result.status == "error":
-            pending = _record_mistake(
-                self._engine, request.tool_call["name"], request.tool_call, self._config, UNKNOWN_TOOL
-            )
-        real = [tool.name for tool in request.runtime.tools] if pending and pending.failure_kind else []
-        hint = pending and self._engine.hints(pending, args, self._call.context, real)
-        notes = [hint] if hint else []
-        if self._repair:
-            notes.append(
-                f"Note: the arguments were corrected before the call. {' '.join(self._repair['instructions'])}"
-            )
-        # A direct result goes to the user, not the model.
-        if not notes or (request.tool and request.tool.return_direct):
-            return result
-        return result.model_copy(update={"content": hinted(result.content, "\n".join(notes))})
-
-
-def _record_mistake(
-    engine: Engine, tool: ToolSpec | str, call: Mapping[str, Any], config: Mapping[str, Any], error: str
-) -> PendingCall:
-    pending = engine.start(tool, call.get("args"), call_context(engine, config))
-    pending.tool_call_id = call.get("id")
-    engine.finish(pending, error=error)
-    return pending
+            record_mistake(prompt.engine, spec_of(tools[name]) if name in tools else name, call, prompt.config, error)

@@ -15,6 +15,7 @@ from langchain_toolmemory.errors import ErrorBoundary, InputError, warn_once
 from langchain_toolmemory.guidelines.description import MAX_DESCRIPTION
 from langchain_toolmemory.guidelines.notes import NoteRequest
 from langchain_toolmemory.guidelines.thread_pins import SENT, PinnedThread
+from langchain_toolmemory.integrations.langchain._compat import has_checkpointer_of_its_own
 from langchain_toolmemory.integrations.langchain.annotation import additions_in, annotated
 from langchain_toolmemory.integrations.langchain.config import current_config, hosts_project, identify
 from langchain_toolmemory.integrations.langchain.memory_lookup import checked_memory, engine_for
@@ -78,7 +79,9 @@ class Prompt:
         notes: NoteOptions | None = None,
         *,
         renew: bool = False,
+        first: bool = False,
     ) -> None:
+        """`first` says that the graph's state holds nothing but the request."""
         self._tools, self.messages, self._renew = list(tools), list(messages), renew
         self._thread: PinnedThread | None = None
         self._wanted: NoteRequest | None = None
@@ -92,7 +95,9 @@ class Prompt:
             )
             engine.note_request(self.context)
             self._wanted = notes.request(messages, self._tools, self.context) if notes else None
-            self._thread = thread = engine.thread(self.context, renew=renew, wait=False)
+            self._thread = thread = engine.thread(
+                self.context, renew=renew, wait=False, new=first and has_checkpointer_of_its_own(config)
+            )
             self._waits = thread is None or bool(self._wanted and not self._wanted.ready(thread))
 
     def load(self) -> "Prompt":

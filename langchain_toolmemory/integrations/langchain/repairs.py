@@ -14,33 +14,47 @@ from langchain_toolmemory.integrations.langchain.tool_spec import spec_of
 _REPAIRS = "toolmemory_repairs"
 
 
-def with_repairs(engine: Engine, message: AIMessage, tools: Mapping[str, BaseTool], context: CallContext) -> AIMessage:
+_DISPATCH = "call_tool"  # ToolSearchMiddleware's, which takes the real tool's name and arguments
+
+
+def with_repairs(
+    engine: Engine, message: AIMessage, tools: Mapping[str, BaseTool | None], context: CallContext
+) -> AIMessage:
     """The message itself changes, so that human approval, which reads it, sees what will really run."""
-    calls, repairs = [], {}
+    calls, repairs, sent = [], {}, {}
     for call in message.tool_calls:
-        tool = tools.get(call["name"]) if call["id"] else None
-        if tool and (repair := engine.before_call(spec_of(tool), call["args"], context)):
-            repairs[str(call["id"])] = {"original": call["args"], "repaired": repair[0], "instructions": repair[1]}
-            call = {**call, "args": repair[0]}
+        dispatched = call["name"] == _DISPATCH and call["args"].keys() == {"name", "arguments"}
+        name, args = (
+            (str(call["args"]["name"]), call["args"]["arguments"]) if dispatched else (call["name"], call["args"])
+        )
+        if call["id"] and (repair := repair_for(engine, tools.get(name), args, context)):
+            repairs[call["id"]] = repair
+            sent[call["id"]] = {**call["args"], "arguments": repair["repaired"]} if dispatched else repair["repaired"]
+            call = {**call, "args": sent[call["id"]]}
         calls.append(call)
     if not repairs:
         return message
     content = message.content
     if isinstance(content, list):
-        content = [_repaired_block(block, repairs) for block in content]
+        content = [_repaired_block(block, sent) for block in content]
     metadata = {**message.response_metadata, _REPAIRS: repairs}
     return message.model_copy(update={"tool_calls": calls, "content": content, "response_metadata": metadata})
 
 
-def _repaired_block(block: Any, repairs: Mapping[str, Any]) -> Any:
+def repair_for(engine: Engine, tool: BaseTool | None, args: Any, context: CallContext) -> Mapping[str, Any] | None:
+    repair = engine.before_call(spec_of(tool), args, context) if tool else None
+    return {"original": args, "repaired": repair[0], "instructions": repair[1]} if repair else None
+
+
+def _repaired_block(block: Any, sent: Mapping[str, Any]) -> Any:
     """Providers replay a call from its content block, each in a form of its own."""
-    if not isinstance(block, dict) or not (repair := repairs.get(block.get("call_id") or block.get("id") or "")):
+    if not isinstance(block, dict) or (args := sent.get(block.get("call_id") or block.get("id") or "")) is None:
         return block
 
     def with_arguments(fields: dict[str, Any]) -> dict[str, Any]:
         given = [name for name in ("args", "input", "arguments", "partial_json") if name in fields]
-        text = json.dumps(repair["repaired"], ensure_ascii=False)
-        return fields | {name: text if isinstance(fields[name], str) else repair["repaired"] for name in given}
+        text = json.dumps(args, ensure_ascii=False)
+        return fields | {name: text if isinstance(fields[name], str) else args for name in given}
 
     return with_arguments(block) | ({"extras": with_arguments(block["extras"])} if "extras" in block else {})
 

@@ -12,7 +12,7 @@ from langchain_core.utils.pydantic import model_json_schema
 
 from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.core.caller import safe_name
-from langchain_toolmemory.core.tool_spec import ToolSpec
+from langchain_toolmemory.core.tool_spec import ToolSpec, read_only_hint
 from langchain_toolmemory.integrations.langchain._compat import captured, from_mcp
 
 OPTIONS = "toolmemory"
@@ -80,7 +80,4 @@ def _read_only(metadata: Mapping[str, Any]) -> bool | None:
     hints = metadata
     with suppress(KeyError, TypeError):
         hints = metadata["mcp"]["tool"]["annotations"]
-    read_only = hints.get("readOnlyHint", hints.get("read_only_hint"))
-    if read_only is None and hints.get("destructiveHint", hints.get("destructive_hint")):
-        return False
-    return None if read_only is None else bool(read_only)
+    return read_only_hint(hints)

@@ -8,7 +8,7 @@ from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
 
-from langchain_toolmemory.cache.lookup import CachePolicy
+from langchain_toolmemory.cache.lookup import DEFAULT_TTL, CachePolicy
 from langchain_toolmemory.core.clock import Duration, seconds
 from langchain_toolmemory.core.tool_names import misspelt
 from langchain_toolmemory.core.validation import names_in
@@ -22,8 +22,6 @@ from langchain_toolmemory.integrations.langchain.write_listener import watch_wri
 from langchain_toolmemory.memory import ToolMemory
 
 T = TypeVar("T", bound=BaseTool)
-
-DEFAULT_TTL = 300.0
 
 
 class Options(TypedDict, total=False):

@@ -23,7 +23,7 @@ def backend_for(url: str | os.PathLike[str] | None) -> Backend:
     if "://" not in location:
         return SQLite(location)
     try:
-        parsed = make_url(location)
+        parsed = make_url(location.strip().strip("'\"").removeprefix("jdbc:"))  # as pasted from a host's console
     except (exc.ArgumentError, ValueError):
         raise InputError("The database URL cannot be parsed. Use a file path or postgresql://...") from None
     engine = parsed.get_backend_name()

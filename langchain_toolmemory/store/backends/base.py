@@ -19,9 +19,16 @@ class Backend(ABC):
     in_process: bool
     """Whether the engine runs in this process, so that a read cannot hang on a network."""
 
+    clock: str
+    """A query for the database's own time, in Unix seconds."""
+
     @abstractmethod
     def engine(self, *, short_timeout: bool) -> Engine:
         """Connections autocommit, so that a read is one round trip; `begin` starts a transaction."""
+
+    def begin_read(self, connection: Connection) -> None:
+        """Keeps an explicit read from waiting for a lock for ever."""
+        return
 
     @abstractmethod
     def insert(self, table: Table) -> Any:

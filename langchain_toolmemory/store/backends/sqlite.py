@@ -22,6 +22,7 @@ _QUICK_TO_REWRITE = 16 << 20
 
 class SQLite(Backend):
     begin_snapshot = "BEGIN"
+    clock = "SELECT (julianday('now') - 2440587.5) * 86400"
     in_process = True
 
     def __init__(self, path: str | None) -> None:

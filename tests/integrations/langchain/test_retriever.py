@@ -1,10 +1,10 @@
 import pytest
 from langchain.agents.middleware.tool_search import ToolSearchMiddleware
-from langchain_core.tools import StructuredTool
+from langchain_core.tools import StructuredTool, tool
 
 from langchain_toolmemory.integrations.langchain.retriever import ToolMemoryRetriever
 from langchain_toolmemory.testing import call
-from tests.support import Agent, WordEmbeddings, record_many
+from tests.support import Agent, WordEmbeddings, record_many, teach
 
 DESCRIPTIONS = {
     "getWeather": "Forecast for a city.",
@@ -66,3 +66,18 @@ async def test_hits_carry_guidelines_in_every_mode_and_the_found_tool_is_recorde
         tool["description"].count("A call takes") for tool in agent.model.seen[-1].tools if tool["name"] == "getWeather"
     ]
     assert bound == [1] * (loading == "bind")
+
+
+@pytest.mark.parametrize("ours_first", [False, True])
+def test_a_dispatched_call_is_repaired(memory, ours_first):
+    @tool
+    def book(day: str) -> str:
+        """Book a day."""
+        return f"Booked {day}."
+
+    teach(memory, "book", {"day": "2027-05-23"}, {"day": "23.05.2027"})
+    finder = [ToolSearchMiddleware(searchable_tools=[book], loading="dispatch")]
+    agent = Agent(memory, [book], repair=True, **{"after" if ours_first else "before": finder})
+    [result] = agent.turn(call("call_tool", name="book", arguments={"day": "2027-05-24"}))
+    assert result.text.startswith("Booked 24.05.2027.\n\nNote: the arguments were corrected")
+    assert memory.calls()[-1].original_args == {"day": "2027-05-24"}
