@@ -47,7 +47,7 @@ def isolated(request, tmp_path, monkeypatch, caplog):
 def server():
     if postgres.binaries() is None:
         pytest.skip("PostgreSQL is not installed")
-    with postgres.Server() as running:
+    with postgres.Server(durable=False) as running:
         yield running
 
 

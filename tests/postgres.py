@@ -21,6 +21,9 @@ def binaries():
 class Server:
     """It listens on a socket in its own folder, and on no port."""
 
+    def __init__(self, durable=True):
+        self._durable = durable
+
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="pg"))
         # PostgreSQL refuses to run as root.
@@ -36,7 +39,7 @@ class Server:
         shutil.rmtree(self.folder)
 
     def start(self):
-        options = f"-c listen_addresses= -k {self.folder} -c max_connections=200"
+        options = f"-c listen_addresses= -k {self.folder} -c max_connections=200 -c fsync={self._durable}"
         self._run("pg_ctl", "start", "-w", "-l", str(self.folder / "log"), "-o", options)
 
     def stop(self):

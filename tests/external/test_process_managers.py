@@ -9,9 +9,8 @@ from pathlib import Path
 import httpx
 
 from langchain_toolmemory import ToolMemory
-from langchain_toolmemory.integrations.mcp.transports import connected
 from tests import postgres
-from tests.support import eventually, teach
+from tests.support import connected, eventually, teach
 
 
 @contextmanager
@@ -64,5 +63,5 @@ def test_pgbouncer_with_one_connection_serves_everything_and_is_left_clean(serve
             assert (other.erase(tenant="tenant 1").calls, one.prune(keep=1)) == (6, 65)
             assert one.import_from("dump.jsonl").calls == 71
         with connected(url) as connection:
-            left = "SELECT (SELECT count(*) FROM pg_prepared_statements), (SELECT count(*) FROM pg_settings WHERE source = 'session' AND name LIKE '%%timeout')"
-            assert tuple(connection.exec_driver_sql(left).one()) == (0, 0)
+            for left in ("pg_prepared_statements", "pg_settings WHERE source = 'session' AND name ~ 'timeout'"):
+                assert connection.exec_driver_sql(f"SELECT name FROM {left}").all() == []

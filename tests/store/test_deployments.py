@@ -12,10 +12,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_toolmemory import StoreUnavailableError, ToolMemory, with_memory
 from langchain_toolmemory.cli import main
-from langchain_toolmemory.integrations.mcp.transports import connected
 from langchain_toolmemory.recording import invented_names
 from langchain_toolmemory.testing import call
-from tests.support import ROOT, Agent, as_user, eventually, python, teach
+from tests.support import ROOT, Agent, as_user, connected, eventually, python, teach
 
 
 def test_postgres_is_left_with_two_idle_connections_however_many_workspaces_share_it(server):
@@ -41,7 +40,8 @@ def test_a_postgres_role_with_a_timeout_and_no_right_to_create_tables_works_afte
             manual = (ROOT / "docs" / "production.md").read_text(encoding="utf-8")
             owner.exec_driver_sql(manual.partition("```sql\n")[2].partition("```")[0].replace("agents", role))
             owner.exec_driver_sql(
-                "CREATE FUNCTION slow() RETURNS trigger AS 'BEGIN PERFORM pg_sleep(0.7); RETURN NULL; END' LANGUAGE plpgsql;"
+                "CREATE FUNCTION slow() RETURNS trigger AS 'BEGIN PERFORM pg_sleep(0.7); RETURN NULL; END'"
+                " LANGUAGE plpgsql;"
                 "CREATE TRIGGER slow AFTER INSERT ON toolmemory_calls EXECUTE FUNCTION slow()"
             )
             memory.record("get", {}, caller="ana")

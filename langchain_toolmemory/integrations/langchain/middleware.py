@@ -18,7 +18,6 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from langchain_toolmemory.core.messages import context_value
 from langchain_toolmemory.core.validation import checked_count
 from langchain_toolmemory.errors import ErrorBoundary
 from langchain_toolmemory.guidelines.description import MAX_DESCRIPTION
@@ -85,14 +84,14 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        prompt = self._prompt(request).load()
+        prompt = Prompt(self._memory, request.tools, request.messages, self._notes, state=request.state).load()
         shown, stamp = self._shown(request, prompt)
         return self._reviewed(handler(shown), request, prompt, stamp)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        prompt = await self._prompt(request).aload()
+        prompt = await Prompt(self._memory, request.tools, request.messages, self._notes, state=request.state).aload()
         shown, stamp = self._shown(request, prompt)
         return self._reviewed(await handler(shown), request, prompt, stamp)
 
@@ -105,10 +104,6 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ToolResult:
         with self._step(request) as (request, explained):
             return explained(await handler(request))
-
-    def _prompt(self, request: ModelRequest[Any]) -> Prompt:
-        first = len(context_value(request.state, "messages") or ()) == 1
-        return Prompt(self._memory, request.tools, request.messages, self._notes, renew=True, first=first)
 
     def _step(self, request: ToolCallRequest) -> AbstractContextManager[tuple[ToolCallRequest, Explain]]:
         with _BOUNDARY:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from langchain.agents.middleware import PIIDetectionError, PIIMiddleware
@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messag
 from langchain_core.tools import BaseTool
 
 from langchain_toolmemory.core.context import CallContext
+from langchain_toolmemory.core.messages import context_value
 from langchain_toolmemory.core.validation import names_in
 from langchain_toolmemory.errors import ErrorBoundary, InputError, warn_once
 from langchain_toolmemory.guidelines.description import MAX_DESCRIPTION
@@ -78,10 +79,10 @@ class Prompt:
         messages: Sequence[Any] = (),
         notes: NoteOptions | None = None,
         *,
-        renew: bool = False,
-        first: bool = False,
+        state: Mapping[str, Any] | None = None,
     ) -> None:
-        """`first` says that the graph's state holds nothing but the request."""
+        """Only the middleware has the agent's `state`. It also sees replies, so it may renew an idle thread."""
+        renew = state is not None
         self._tools, self.messages, self._renew = list(tools), list(messages), renew
         self._thread: PinnedThread | None = None
         self._wanted: NoteRequest | None = None
@@ -95,9 +96,8 @@ class Prompt:
             )
             engine.note_request(self.context)
             self._wanted = notes.request(messages, self._tools, self.context) if notes else None
-            self._thread = thread = engine.thread(
-                self.context, renew=renew, wait=False, new=first and has_checkpointer_of_its_own(config)
-            )
+            new = len(context_value(state, "messages") or ()) == 1 and has_checkpointer_of_its_own(config)
+            self._thread = thread = engine.thread(self.context, renew=renew, wait=False, new=new)
             self._waits = thread is None or bool(self._wanted and not self._wanted.ready(thread))
 
     def load(self) -> "Prompt":

@@ -5,11 +5,13 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import ToolException, tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
 from langgraph.graph import START, MessagesState, StateGraph
 
 from langchain_toolmemory.integrations.langchain import _compat
 from langchain_toolmemory.testing import ScriptedModel
+from tests.support import as_user
 
 
 @tool
@@ -83,3 +85,17 @@ def test_a_functions_closure_and_the_names_that_it_uses_can_be_read():
         return get_config(), server_name
 
     assert _compat.captured(function, "server_name") == "time" and "get_config" in _compat.names_used(function)
+
+
+def test_a_graph_says_whether_its_state_holds_its_whole_thread():
+    seen = []
+
+    def graph(node, checkpointer=None):
+        return StateGraph(MessagesState).add_node("node", node).add_edge(START, "node").compile(checkpointer)
+
+    def look(state, config):
+        seen.append(_compat.has_checkpointer_of_its_own(config))
+
+    for built in (graph(look), graph(look, InMemorySaver()), graph(graph(look), InMemorySaver())):
+        built.invoke({"messages": []}, as_user("ana", "t1"))
+    assert seen == [False, True, False]
