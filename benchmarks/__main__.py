@@ -10,7 +10,7 @@ from pathlib import Path
 # Before any peer is imported.
 os.environ.update(MEM0_TELEMETRY="False", LANGSMITH_TRACING="false", HF_HUB_DISABLE_TELEMETRY="1")
 
-NEEDS_NOTHING = ["recording", "caching", "prompting", "interfaces", "store", "soak"]
+NEEDS_NOTHING = ["recording", "caching", "prompting", "interfaces", "store", "soak", "tenants", "proxy", "fleet"]
 NEEDS_DATA = ["traces", "choice", "retrieval", "recall", "fact_speed"]
 NEEDS_MODEL = ["model_examples", "model_repair", "model_choice"]
 

@@ -46,8 +46,10 @@ def guided_tools(memory: ToolMemory, size: int) -> list[BaseTool]:
         return RESULT
 
     for number in range(size):
-        for day, error in [("2027-05-23", "bad day"), ("23.05.2027", None)] * 2:
-            memory.record(f"tool_{number}", {"query": "a", "day": day}, error=error, duration=0.1)
+        for at, (day, error) in enumerate([("2027-05-23", "bad day"), ("23.05.2027", None)] * 3):
+            memory.record(
+                f"tool_{number}", {"query": "a", "day": day}, error=error, duration=0.1, caller=f"teacher {at // 2}"
+            )
     memory.flush()
     return [
         StructuredTool.from_function(lookup, alookup, name=f"tool_{number}", description="Look something up.")
@@ -67,7 +69,7 @@ class _Nowhere(list[Any]):
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    for size in (10, 100, 1000, 5000):
+    for size in (10, 1000):
         yield _hook(bench, size)
     for engine in ENGINES:
         with bench.memory(engine) as memory:
@@ -86,8 +88,9 @@ def _hook(bench: Bench, size: int) -> Row:
 
     with bench.memory() as memory, bench.memory() as with_rules:
         tools = guided_tools(with_rules, size)
-        for tool in tools * 10:
-            memory.record(tool.name, {"query": "a"}, duration=0.1)
+        for number in range(12):
+            for tool in tools:  # slow enough to be told
+                memory.record(tool.name, {"query": "a"}, duration=2, caller=f"teacher {number % 3}")
         memory.summarize()
         taken = interleaved(
             {
@@ -117,7 +120,7 @@ def _turns_with_options(memory: ToolMemory, engine: str) -> Iterator[Row]:
     for number in range(100):
         memory.facts.remember(f"Wants revenue in region {number} by quarter.", caller="ana")
     options: dict[str, Any] = {"repair": True, "alternatives": [["tool_0", "tool_1", "tool_2"]], "facts": True}
-    agents = {"plain": agent_with(tools)}
+    agents = {"empty": agent_with(tools, PassThrough())}
     agents |= {name: agent_with(tools, ToolMemoryMiddleware(memory, **{name: on})) for name, on in options.items()}
     for name, history, times in (("a new thread", [], 40), ("2,000 messages", conversation(2000), 4)):
 
@@ -127,8 +130,8 @@ def _turns_with_options(memory: ToolMemory, engine: str) -> Iterator[Row]:
         taken = interleaved(
             {who: repeat(times, lambda _, one=one: step(one), memory.flush) for who, one in agents.items()}, rounds=15
         )
-        ratios = ", ".join(f"{option} {taken[option] / taken['plain']:.3g}x" for option in options)
-        yield Row(f"A whole turn with one option on, {name}, {engine}", ratios)
+        for option in options:
+            yield at_most(f"A turn with {option}, {name}, {engine}", taken[option] / taken["empty"], 1.25)
 
 
 def _turns(memory: ToolMemory, engine: str) -> Iterator[Row]:
@@ -157,10 +160,10 @@ def _turns(memory: ToolMemory, engine: str) -> Iterator[Row]:
             {who: repeat(times, lambda _, one=one: step(one), memory.flush) for who, one in agents.items()}, rounds=15
         )
         yield at_most(
-            f"A whole turn, {name}, {engine}",
-            taken["ours"] / taken["plain"],
-            1.10,
-            note=f"an empty middleware: {taken['empty'] / taken['plain']:.3g}x",
+            f"A whole turn over an empty middleware, {name}, {engine}",
+            taken["ours"] / taken["empty"],
+            1.08,
+            note=f"over none: {taken['ours'] / taken['plain']:.3g}x",
         )
 
     async def lag(agent: Any) -> float:

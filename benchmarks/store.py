@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -40,20 +41,18 @@ def fill(memory: ToolMemory, count: int) -> None:
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    for engine, target in zip(ENGINES, (20_000, 10_000), strict=True):
+    for engine, target in zip(ENGINES, (0.33, 0.25), strict=True):
         urls = [bench.url(engine) for _ in SIZES]
         small, large = memories = [bench.enter_context(ToolMemory(url)) for url in urls]
         fill(small, SIZES[0])
         started = time.perf_counter()
         fill(large, SIZES[1])
         rate = SIZES[1] / (time.perf_counter() - started)
-        yield at_least(
-            f"{engine}: records a second, over a million",
-            rate,
-            target,
-            note=f"a raw batched insert: {_raw_rate(bench, engine, small):,.0f}",
-        )
+        ratio = rate / _raw_rate(bench, engine, small)
+        yield at_least(f"{engine}: records a second, over a raw batched insert", ratio, target, note=f"{rate:,.0f}")
         if engine == "SQLite":
+            recording_rate = rate
+            yield from _reading_commands(bench, urls[1])
             yield Row("SQLite: bytes a call, indexes included", f"{Path(urls[1]).stat().st_size / SIZES[1]:,.0f}")
 
         else:
@@ -100,19 +99,25 @@ def run(bench: Bench) -> Iterator[Row]:
         code = f"import sys, langchain_toolmemory as t; t.ToolMemory(sys.argv[1]).import_from(sys.argv[2]); {PEAK}"
         started, url = time.perf_counter(), bench.url()
         peaks.append(float(subprocess.check_output([sys.executable, "-c", code, url, source])))
+    rate = SIZES[1] / (time.perf_counter() - started)
     yield at_most(
-        "Peak memory of importing a million calls, over ten thousand",
-        peaks[1] / peaks[0],
-        2,
-        note=f"{peaks[1]:.0f} MB, {time.perf_counter() - started:.0f} s",
+        "Peak memory of importing a million calls, over ten thousand", peaks[1] / peaks[0], 2, note=f"{peaks[1]:.0f} MB"
     )
-    command = [sys.executable, "-m", "langchain_toolmemory.cli", "--url", url, "stats"]
-    yield at_most(
-        "`toolmemory stats` on the result",
-        interleaved({"": lambda: subprocess.check_output(command)}, clock=time.perf_counter)[""],
-        1,
-        " s",
-    )
+    yield at_least("Calls imported a second, over those recorded", rate / recording_rate, 0.5, note=f"{rate:,.0f}")
+
+
+def _reading_commands(bench: Bench, million: str) -> Iterator[Row]:
+    with ToolMemory(tenth := bench.url()) as memory:
+        fill(memory, SIZES[1] // 10)
+    for command in (["advise"], ["report", str(bench.folder / "report.html")]):
+        lines = {
+            url: [sys.executable, "-m", "langchain_toolmemory.cli", "--url", url, *command] for url in (tenth, million)
+        }
+        taken = interleaved(
+            {url: partial(subprocess.check_output, line) for url, line in lines.items()}, 1, time.perf_counter
+        )
+        measure = f"`toolmemory {command[0]}` at a million calls, over 100,000"
+        yield at_most(measure, taken[million] / taken[tenth], 1.5, note=f"{taken[million]:.1f} s")
 
 
 def _raw_rate(bench: Bench, engine: str, sample: ToolMemory) -> float:

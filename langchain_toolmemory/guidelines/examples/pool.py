@@ -232,8 +232,6 @@ class Pool(Struct, omit_defaults=True):
         text = vocabulary.shown({name: value})
         if is_code(name, value):
             return phrases_in(text)
-        if isinstance(value, str) and (layout := layout_of(value)):
-            return set() if self.failed else {f"{name} {layout}"}  # after a failure, a rule says it better
         # Shown "Asia/…", a model that knew the right name fills in a wrong one. Half a name needs a reason.
         needed = str(value).startswith("/") or any(one.startswith(f"{name} ") for one in self.failed)
         return words_in(text) & words_in(value) if needed or GAP not in text or not isinstance(value, str) else set()
