@@ -22,7 +22,7 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("quickstart", ["scripted", "get_timetable  cache hit", "Write `date` as DD.MM.YYYY."]),
+        ("quickstart", ["scripted", "error    SELECT", "FROM Client WHERE HomeCountry = '…'"]),
         ("handoff", [': Wants code reviews kept short."]', "reviewer: A review"]),
     ],
 )
@@ -52,6 +52,12 @@ def test_the_python_in_the_docs_runs(page):
     memory = namespace["memory"]
     assert memory.flush() and memory.health().dropped == 0
     memory.close()
+
+
+def test_the_tutorial_runs_by_itself_and_prints_what_it_says():
+    page = ROOT / "docs" / "tutorial.md"
+    printed = subprocess.check_output([sys.executable, "-c", "".join(blocks(page, "python"))], text=True)
+    assert printed == "".join(blocks(page, "text"))
 
 
 def test_the_commands_in_the_docs_run(tmp_path):

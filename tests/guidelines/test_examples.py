@@ -196,3 +196,14 @@ def test_a_hint_gives_the_correction_that_worked_last_time(memory, tools):
     memory.flush()
     assert agent.turn(guess)[0].content.endswith('Where "customers" failed, "Client" worked.')
     assert "Client" not in agent.turn(guess, user="ben")[0].content
+
+
+def test_the_folder_that_every_good_path_is_in_is_stated_until_one_is_not(memory):
+    def read(folder, name):
+        memory.record("read", {"path": f"{folder}/{name}"}, output="Text.", request=f"Read {name}", caller="ana")
+        return (guideline := memory.guideline("read", caller="ana")) and guideline.text
+
+    told = [read("/srv/team/notes", name) for name in ("budget", "hiring", "launch")]
+    assert told[-1] == '`path` has started with "/srv/team/notes/" in every call that worked.'
+    assert read("/srv/team/drafts", "legal") == '`path` has started with "/srv/team/" in every call that worked.'
+    assert "every call" not in read("/etc", "hosts")

@@ -13,12 +13,12 @@ from langchain_toolmemory.core.caller import is_alone, tenant_of, whole_tenant
 from langchain_toolmemory.guidelines.audience import witness_of
 from langchain_toolmemory.guidelines.examples.listings import subject_of
 from langchain_toolmemory.guidelines.examples.masking import SHARED_BY, takes_code_or_names
-from langchain_toolmemory.guidelines.examples.pool import POOL_SIZE, Candidate, Pool, turn_of
+from langchain_toolmemory.guidelines.examples.pool import POOL_SIZE, Candidate, Pool, breaks_constant, turn_of
 from langchain_toolmemory.guidelines.examples.repository import OwnLines, PoolRepository, StoredPool, owners_of
 from langchain_toolmemory.guidelines.lines import Line, Reach
 from langchain_toolmemory.guidelines.repository import EDITION, ToolState
 from langchain_toolmemory.recording.call_log import PAGE
-from langchain_toolmemory.rules.base import Disclosure, quoted
+from langchain_toolmemory.rules.base import Disclosure
 from langchain_toolmemory.store.counters import advance
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import examples
@@ -68,7 +68,7 @@ class ExampleLearner:
                     len(pool.candidates) < POOL_SIZE
                     or call.retry
                     or pool.seen % _SAMPLE_ONE_IN == 0
-                    or _breaks_constant(pool, call)
+                    or breaks_constant(pool, call)
                 )
                 if wanted and subject_of(call) is None and call.id not in candidates:
                     candidates[call.id] = Candidate.of(call)
@@ -164,9 +164,3 @@ def _owned(line: Line, owner: str) -> Line:
     if owner.endswith("\t"):
         return replace(line, reach=replace(reach, tenants=frozenset([str(tenant_of(owner))])))
     return replace(line, reach=replace(reach, callers=frozenset([witness_of(owner).caller])))
-
-
-def _breaks_constant(pool: Pool, call: Call) -> bool:
-    return any(
-        line.kind == "value" and quoted(str(call.args.get(line.parameter)), 200) not in line.text for line in pool.shown
-    )

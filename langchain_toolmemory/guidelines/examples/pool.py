@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from os.path import commonprefix
 from typing import Any
 
 import msgspec
@@ -178,8 +179,12 @@ class Pool(Struct, omit_defaults=True):
                 or (declared and declared.choices)
             ):
                 continue
+            values = [str(one.args.get(name)) for one in self.candidates]
+            constant, verb = set(values) == {value}, "been"
+            if not constant and value.startswith("/"):  # a model overlooks the folder in an example
+                value, verb = commonprefix(values).rpartition("/")[0] + "/", "started with"
+                constant = len(value) > 1 and GAP not in value
             own = words_in(value)
-            constant = all(one.args.get(name) == value for one in self.candidates)
             unasked = sum(not own <= set(one.asked or ()) for one in self.candidates) >= max(
                 SHARED_BY, 0.9 * len(self.candidates)
             )
@@ -190,7 +195,7 @@ class Pool(Struct, omit_defaults=True):
             # With no request to show that the user did not supply it, only the place of work is stated.
             unasked &= last.asked is not None or not _PLACES.isdisjoint(name_words(name))
             if constant and unasked and matters and (takes_code_or_names({name: value}) or not layout_of(value)):
-                text = f"`{name}` has been {quoted(value, 200)} in every call that worked."
+                text = f"`{name}` has {verb} {quoted(value, 200)} in every call that worked."
                 yield name, replace(_line(tool, "value", text, last), parameter=name)
 
     def _varied(
@@ -249,6 +254,15 @@ class Pool(Struct, omit_defaults=True):
             )
             others = [one for one in self.shown if one.kind == "correction" and one.parameter != blamed[0]]
             self.shown = [*(one for one in self.shown if one.kind != "correction"), *others[-7:], line]
+
+
+def breaks_constant(pool: Pool, call: Call) -> bool:
+    def holds(line: Line) -> bool:
+        value = str(call.args.get(line.parameter))
+        folders = (value[: slash.end()] for slash in re.finditer("/", value[:200]))
+        return any(quoted(one, 200) in line.text for one in (value, *folders))
+
+    return not all(holds(line) for line in pool.shown if line.kind == "value")
 
 
 def turn_of(call: Call) -> str:
