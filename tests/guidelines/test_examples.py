@@ -102,7 +102,7 @@ def test_a_value_that_no_request_supplies_is_stated_until_another_works(memory):
     use(memory, tool="git_log", args=lambda _: {"repo_path": "/srv/shop"})
     assert told(memory, "git_log", caller="ana") == '`repo_path` has been "/srv/shop" in every call that worked.'
     memory.record("git_log", {"repo_path": "/srv/blog"}, output="3 commits", caller="ana")
-    assert "every call" not in told(memory, "git_log", caller="ana")
+    assert "has been" not in told(memory, "git_log", caller="ana")
 
 
 @pytest.mark.parametrize(

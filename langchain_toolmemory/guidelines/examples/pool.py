@@ -8,9 +8,9 @@ import glob
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -182,7 +182,7 @@ class Pool(Struct, omit_defaults=True):
             values = [str(one.args.get(name)) for one in self.candidates]
             constant, verb = set(values) == {value}, "been"
             if not constant and value.startswith("/"):  # a model overlooks the folder in an example
-                value, verb = commonprefix(values).rpartition("/")[0] + "/", "started with"
+                value, verb = _common_folder(values), "started with"
                 constant = len(value) > 1 and GAP not in value
             own = words_in(value)
             unasked = sum(not own <= set(one.asked or ()) for one in self.candidates) >= max(
@@ -254,6 +254,11 @@ class Pool(Struct, omit_defaults=True):
             )
             others = [one for one in self.shown if one.kind == "correction" and one.parameter != blamed[0]]
             self.shown = [*(one for one in self.shown if one.kind != "correction"), *others[-7:], line]
+
+
+def _common_folder(paths: Sequence[str]) -> str:
+    steps = zip(*(path.split("/")[:-1] for path in paths), strict=False)
+    return "".join(f"{names[0]}/" for names in takewhile(lambda names: len(set(names)) == 1, steps))
 
 
 def breaks_constant(pool: Pool, call: Call) -> bool:
