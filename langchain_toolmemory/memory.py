@@ -44,7 +44,7 @@ from langchain_toolmemory.facts.scrubber import FactScrubber
 from langchain_toolmemory.facts.tools import FactToolContext
 from langchain_toolmemory.facts.writer import FactWriter
 from langchain_toolmemory.guidelines.api import Guidelines
-from langchain_toolmemory.guidelines.audience import STRANGER, Sharing, SharingOption, store_settings
+from langchain_toolmemory.guidelines.audience import STRANGER, Sharing, SharingOption, store_settings, stored_settings
 from langchain_toolmemory.guidelines.checker import Checker
 from langchain_toolmemory.guidelines.due import RECENT
 from langchain_toolmemory.guidelines.learner import Learner
@@ -663,6 +663,20 @@ class ToolMemory:
                     self._snapshots.refresh()
 
         return committed
+
+    def _follow_stored_review(self) -> None:
+        """For a guest in a store: where its agents wait for review, this does too, and leaves their settings alone."""
+
+        def follow() -> None:
+            if not self._sharing.review and stored_settings(self._db)[1]:
+                self._sharing.review = True
+                self._snapshots.reload()
+
+        self._settings_stored = not self._sharing.review
+        self._background.add("poll of settings", _POLL_EVERY, follow)
+        self._background.start()
+        with suppress(StoreUnavailableError):
+            follow()
 
     def _check_names(self) -> None:
         """Warns of each name in an option that fits no tool in this process or in the store."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import getpass
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -11,8 +10,7 @@ import typer
 
 from langchain_toolmemory.cli.app import Tenant, app
 from langchain_toolmemory.core.caller import caller_in
-from langchain_toolmemory.errors import InputError, StoreUnavailableError, missing_extra
-from langchain_toolmemory.guidelines.audience import stored_settings
+from langchain_toolmemory.errors import InputError, missing_extra
 from langchain_toolmemory.memory import ToolMemory
 
 Names = list[str] | None
@@ -70,8 +68,7 @@ def mcp(
     given = context.obj | {"sharing": context.obj["sharing"] or "patterns"}
     memory = ToolMemory(**given, review=review, secret_patterns=secret_pattern or (), shape_only=shape_only or ())
     context.with_resource(memory)
-    with suppress(StoreUnavailableError):  # where agents wait for review, a proxy must not go round it
-        memory._sharing.review |= stored_settings(memory._db)[1]
+    memory._follow_stored_review()
     options = ProxyOptions(servers, repair, facts)
     if http:
         from langchain_toolmemory.integrations.mcp.http import HttpProxy

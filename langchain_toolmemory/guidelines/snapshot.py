@@ -50,6 +50,11 @@ class SnapshotCache:
         with self._db.read() as connection:
             self.load(connection)
 
+    def reload(self) -> None:
+        """After a change of settings, since what each audience is told has been worked out under the old."""
+        self._editions.clear()
+        self.current = self.current._replace(contents=Edition(self.current.contents.guidelines, self._sharing))
+
     def load(self, connection: Connection) -> None:
         old = self.current
         numbers = dict(connection.execute(self._numbers).all())

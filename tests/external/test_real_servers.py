@@ -24,8 +24,10 @@ async def test_a_server_answers_as_it_does_alone_and_its_failures_are_seen(name)
     Path("note.txt").write_text("Hello")
     for connection in (started(command), proxied("--origin", name, "--", *command)):
         async with connection as client:
-            results = [await client.call_tool(tool, args) for args in (right, right | {parameter: "SELECT nonsense"})]
-            seen.append([await client.tools(), *map(plain, results)])
+            seen.append([await client.tools(), plain(await client.call_tool(tool, right))])
+            seen[-1].append(
+                (await client.said(tool, **right | {parameter: "SELECT nonsense"})).partition("\n\nHint: ")[0]
+            )
     assert seen[0] == seen[1]
     with ToolMemory() as memory:
         assert [(one.origin, one.status) for one in memory.calls()] == [(name, "success"), (name, "error")]

@@ -62,7 +62,7 @@ def read_servers(path: Path) -> list[ServerConfig]:
     for name, entry in listed.items() if isinstance(listed, dict) else ():
         if not (isinstance(entry, dict) and entry.get("disabled")):
             server = _checked(_expanded(entry, path), ServerConfig, f"{path}, server {name!r}")
-            words = " ".join([server.command or "", *server.args])
+            words = " ".join([server.command or "", *server.args]).partition(" -- ")[0]
             # A client's own config lists this proxy too, which must not start itself.
             if not re.search(r"toolmemory\b.* mcp .*--config\b", words):
                 servers.append(msgspec.structs.replace(server, name=name))

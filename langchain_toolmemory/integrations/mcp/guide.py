@@ -72,6 +72,11 @@ class Guide:
         return [definition for definition, _ in tools]
 
     async def call(self, call: Call, real_tools: Callable[[], list[str]]) -> Json:
+        if "task" in call.params:  # its result comes later, by other methods, and so may its write
+            if (name := call.params["name"]) in self._engine.cache.writers:
+                self._engine.cache.expect_write(name, name)
+                await asyncio.to_thread(self._engine.cache.note_write, name)
+            return await call.send(call.params)
         engine, context, pending, notes = self._engine, CallContext(self._identity), None, []
         params, args = call.params, call.params.get("arguments") or {}
         with _BOUNDARY:

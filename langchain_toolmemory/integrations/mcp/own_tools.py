@@ -57,7 +57,7 @@ def log_tools(memory: ToolMemory, identity: Identity) -> list[OwnTool]:
         arguments: dict[str, Any],
         result: str | None = None,
         error: Annotated[str | None, Field(description="The message, if it failed.")] = None,
-        seconds: float | None = None,
+        seconds: Annotated[float | None, Field(ge=0)] = None,
     ) -> object:
         """Log a call that you made to another tool, so that its failures and their fixes are learned."""
         return {

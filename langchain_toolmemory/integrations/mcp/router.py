@@ -17,7 +17,7 @@ from langchain_toolmemory.errors import warn_once
 from langchain_toolmemory.integrations.mcp.guide import Call, Guide, spec_of
 from langchain_toolmemory.integrations.mcp.own_tools import OwnTool
 from langchain_toolmemory.integrations.mcp.transports import INVALID_PARAMS, NOT_FOUND, Json, failure
-from langchain_toolmemory.integrations.mcp.upstream import Upstream
+from langchain_toolmemory.integrations.mcp.upstream import START_TIMEOUT, Upstream
 
 _LISTS = {
     "tools/list": "tools",
@@ -47,7 +47,7 @@ class Router:
     async def answer(self, method: str, params: Json | None) -> Json:
         if method == "initialize":
             return await self._initialize(params or {})
-        if method == "tools/call" and params and "task" not in params:  # a task's result comes later, by other methods
+        if method == "tools/call" and params:
             return await self._call(params)
         if method == "tools/list":
             return await self._list_tools(params)
@@ -63,7 +63,8 @@ class Router:
         return await self._routed(method, params or {})
 
     async def _initialize(self, params: Json) -> Json:
-        responses = await asyncio.gather(*(server.initialize(params) for server in self._servers))
+        timeout = START_TIMEOUT if len(self._servers) > 1 else None
+        responses = await asyncio.gather(*(server.initialize(params, timeout) for server in self._servers))
         results = [response["result"] for response in responses if "result" in response]
         if responses and not results:
             return responses[0]

@@ -40,18 +40,26 @@ class Session:
         self._identity = in_tenant(identity_of(owner.caller, new_id()), owner.tenant)
         self._servers: list[Upstream] = []
         self._router: Router | None = None
+        self._reading = asyncio.create_task(self._read())
         self._answering: dict[Any, asyncio.Task[None]] = {}
         self._progress: dict[Any, Any] = {}
         """The request that each progress token belongs to."""
         self._numbers, self._asked = count(1), dict[Any, tuple[Upstream, Any]]()
         """Servers' own requests, under ids of ours, since two servers may use the same."""
 
+    def stop(self) -> None:
+        self._reading.cancel()
+
+    async def _read(self) -> None:
+        async for message in self._client.messages():
+            with ErrorBoundary("an MCP message"):
+                await self._from_client(message)
+        if self._answering:  # a client may close its side and still read
+            await asyncio.wait(list(self._answering.values()), timeout=1)
+
     async def run(self) -> None:
         try:
-            async for message in self._client.messages():
-                await self._from_client(message)
-            if self._answering:  # a client may close its side and still read
-                await asyncio.wait(list(self._answering.values()), timeout=1)
+            await asyncio.wait([self._reading])
         finally:
             tasks = list(self._answering.values())
             for task in tasks:
@@ -117,9 +125,9 @@ async def serve_stdio(memory: ToolMemory, options: ProxyOptions, owner: Owner) -
     """Until the client closes its side, or a signal comes."""
     with anyio.CancelScope() as scope:
         async with standard_streams() as client:
-            serving = asyncio.create_task(Session(memory, options, owner, client).run())
-            for number in (signal.SIGTERM, signal.SIGINT) if os.name == "posix" else ():
-                asyncio.get_running_loop().add_signal_handler(number, lambda: serving.cancelling() or serving.cancel())
-            await asyncio.wait([serving])
+            session = Session(memory, options, owner, client)
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) if os.name == "posix" else ():
+                asyncio.get_running_loop().add_signal_handler(number, session.stop)
+            await session.run()
             await client.close()
             scope.deadline = anyio.current_time() + 0.2  # for the last answers to be written

@@ -3,6 +3,7 @@
 The proxy works on messages, not on the SDK's sessions, so that what it does not know passes through unchanged.
 """
 
+import json
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -16,8 +17,11 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.server.stdio import stdio_server
 from mcp.shared._httpx_utils import create_mcp_http_client
 from mcp.shared.message import ClientMessageMetadata, ServerMessageMetadata, SessionMessage
+from pydantic import ValidationError
 
+from langchain_toolmemory.core.call import map_leaves
 from langchain_toolmemory.integrations.mcp.config import ServerConfig
+from langchain_toolmemory.redaction.scanner import storable
 
 Json = dict[str, Any]
 NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32601, -32602, -32603
@@ -36,7 +40,10 @@ class Channel:
     async def messages(self) -> AsyncIterator[Json]:
         with suppress(anyio.ClosedResourceError):
             async for item in self._read:
-                if not isinstance(item, Exception):  # the transport has logged it
+                if isinstance(item, Exception):
+                    if message := _salvaged(item):
+                        yield message
+                else:
                     fields = {
                         name: value for name, value in getattr(item.message, "root", item.message) if value is not None
                     }
@@ -63,6 +70,21 @@ class Channel:
 
     async def close(self) -> None:
         await self._write.aclose()
+
+
+def _salvaged(error: Exception) -> Json | None:
+    """The SDK refuses text that was cut in the middle of an emoji, and its sender would wait for ever."""
+    if not isinstance(error, ValidationError):
+        return {
+            "id": None,
+            **failure(INTERNAL_ERROR, f"The MCP server's answer cannot be read ({type(error).__name__})."),
+        }
+    with suppress(ValueError, TypeError, RecursionError):
+        message = map_leaves(
+            json.loads(error.errors()[0]["input"]), lambda leaf: storable(leaf) if isinstance(leaf, str) else leaf
+        )
+        return message if isinstance(message, dict) and "jsonrpc" in message else None
+    return None  # a server's stray output
 
 
 @asynccontextmanager

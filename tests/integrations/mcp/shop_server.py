@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 
 NAME = sys.argv[1]
 DAY = {"type": "object", "properties": {"day": {"type": "string"}}, "required": ["day"]}
@@ -43,6 +44,8 @@ def call(request_id, params):
     if name == "hang":
         state["hanging"] = request_id
         return send(method="notifications/message", params={"level": "info", "data": "hanging"})
+    if name == "pid" and args:
+        return text("cut \ud83d")
     if name == "die":
         os._exit(1)
     return text(os.getpid() if name == "pid" else "No such tool", isError=name != "pid")
@@ -76,3 +79,5 @@ for line in sys.stdin:
     )
     if result is not None:
         send(id=message["id"], result=result)
+if NAME == "stubborn":
+    time.sleep(600)

@@ -1,3 +1,4 @@
+import asyncio
 import getpass
 import json
 import subprocess
@@ -10,7 +11,7 @@ from mcp import types
 from langchain_toolmemory import ToolMemory
 from langchain_toolmemory.cli import main
 from tests.integrations.mcp.client import PROXY, listening, over_http, plain, proxied, shop, started
-from tests.support import eventually
+from tests.support import eventually, teach
 
 WRONG, RIGHT, RULE = "2027-05-23", "23.05.2027", "Write `day` as DD.MM.YYYY."
 TOKENS = {"a" * 20: {"caller": "ana", "tenant": "acme"}, "b" * 20: {"caller": "ana", "tenant": "globex"}}
@@ -96,11 +97,12 @@ class Raw:
 
 
 def test_a_cancellation_reaches_the_server_and_a_signal_leaves_no_process_and_loses_no_record():
-    client = Raw("--", *shop())
+    client = Raw("--", *shop("stubborn"))
     pid = int(client.ask("tools/call", name="pid")["result"]["content"][0]["text"])
     assert client.ask("tools/call", name="hang")["params"]["data"] == "hanging"
     client.send(method="notifications/cancelled", params={"requestId": "tools/call hang"})
-    eventually(lambda: client.ask("resources/read", uri="u")["result"]["contents"][0]["text"] == "shop [True]")
+    eventually(lambda: client.ask("resources/read", uri="u")["result"]["contents"][0]["text"] == "stubborn [True]")
+    client.proxy.stdin.close()
     client.proxy.terminate()
     assert client.proxy.wait(60) == 0 and not alive(pid)
     with ToolMemory() as memory:
@@ -115,6 +117,50 @@ def test_a_server_that_dies_or_never_starts_gives_a_clear_error():
     for one in (client, missing):
         one.proxy.stdin.close()
         assert one.proxy.wait(60) == 0
+
+
+def test_text_cut_inside_an_emoji_still_gets_through():
+    client = Raw("--", *shop())
+    answer = client.ask("tools/call", name="pid", arguments={"text": "cut \ud83d"})
+    client.proxy.communicate(timeout=60)
+    assert answer["result"]["content"][0]["text"].startswith("cut ")
+
+
+def test_when_one_of_two_servers_dies_no_name_changes_its_meaning():
+    client = Raw("--config", saved("servers.json", {"mcpServers": {name: entry(shop(name)) for name in "ab"}}))
+    for name in ("a__die", "made_up", "a__count"):
+        answer = client.ask("tools/call", name=name)
+    assert "server a has exited" in answer["error"]["message"] and "result" in client.ask("tools/call", name="b__count")
+    client.proxy.communicate(timeout=60)
+
+
+def test_a_write_that_runs_as_a_task_still_invalidates():
+    client = Raw("--cache", "count", "--invalidated-by", "reset", "--", *shop())
+    calls = [{"name": "count"}, {"name": "reset", "task": {}}, {"name": "count"}]
+    assert [client.ask("tools/call", **one)["result"]["content"][0]["text"] for one in calls] == ["1", "2", "3"]
+    client.proxy.communicate(timeout=60)
+
+
+async def test_a_proxy_joins_in_review_and_never_turns_it_off():
+    async with proxied("--caller", "ana") as client:
+        with ToolMemory(review=True) as memory:
+            teach(memory, "book", {"day": WRONG}, {"day": RIGHT})
+        await client.said("record_call", tool="book", arguments={"day": RIGHT})
+        async with asyncio.timeout(60):
+            while RULE in await client.said("get_guideline", tool="book"):
+                await asyncio.sleep(0.1)
+    async with proxied("--caller", "ana") as client:
+        assert RULE not in await client.said("get_guideline", tool="book")
+
+
+async def test_a_remote_server_is_reconnected_after_it_has_been_away():
+    with listening("--", *shop()) as url:
+        client = Raw("--config", saved("servers.json", {"mcpServers": {"far": {"url": url}}}))
+        assert "result" in client.ask("tools/call", name="count")
+    assert "error" in client.ask("tools/call", name="count")
+    with listening("--port", str(httpx.URL(url).port), "--", *shop()):
+        assert "result" in client.ask("tools/call", name="count")
+    client.proxy.communicate(timeout=60)
 
 
 async def test_calls_go_on_without_a_store():
