@@ -43,7 +43,7 @@ SERVERS = {
     "time": ["--local-timezone", "UTC"],
     "filesystem": [str(FOLDER / "files")],
 }
-PARTS = os.environ.get("PARTS", "first,whole,nothing").split(",")
+PARTS = os.environ.get("PARTS", "first,whole,nothing,other").split(",")
 
 
 class Trial:
@@ -241,7 +241,7 @@ async def _rows(bench: Bench) -> list[Row]:
                     note=f"{ours['calls']} of {none['calls']}",
                 ),
             )
-        if "whole" in PARTS:
+        if "other" in PARTS:
             rest = sorted(
                 (task for task in tasks if task.server != "sqlite" and task.tool != "get_current_time"),
                 key=lambda task: task.server,

@@ -107,7 +107,9 @@ def _span(record: Mapping[str, Any]) -> Span:
     span = span_with(attributes, span_id, trace, record.get("name"), root=not parent)
     span.parent, span.start, span.end = parent or None, _time(record, "start"), _time(record, "end")
     status = record["status"] if isinstance(record.get("status"), Mapping) else record
-    if str(first_of(status, "code", "status_code")).upper().endswith(("2", "ERROR")) or attributes.get("error.type"):
+    if str(first_of(status, "code", "status_code")).upper().endswith(("2", "2.0", "ERROR")) or attributes.get(
+        "error.type"
+    ):
         events = (
             _flattened(one.get("attributes"))
             for one in mappings_in(record.get("events"))
