@@ -97,7 +97,10 @@ class Replies(BaseCache):
             + [(c["name"], c["args"]) for c in one["kwargs"].get("tool_calls", ())]
             for one in json.loads(prompt)
         ]
-        return self._folder / hashlib.sha256(re.sub(r"lc_[\w-]{36}", "", repr((said, model))).encode()).hexdigest()
+        return (
+            self._folder
+            / hashlib.sha256(re.sub(r"lc_[\w-]{36}|127\.0\.0\.1:\d+", "", repr((said, model))).encode()).hexdigest()
+        )
 
     def lookup(self, prompt: str, llm_string: str) -> Any:
         file = self._file(prompt, llm_string)

@@ -38,7 +38,7 @@ from langchain_toolmemory.testing import ScriptedModel, call
 FOLDER = Path(tempfile.gettempdir()) / "shop"
 STEPS = 5
 SERVERS = {
-    "sqlite": ["--db-path", str(FOLDER / "shop.db")],
+    "sqlite": ["--db-path"],
     "git": [],
     "time": ["--local-timezone", "UTC"],
     "filesystem": [str(FOLDER / "files")],
@@ -63,6 +63,14 @@ class Trial:
                 raise SystemExit(f"A server refuses a right call: {failed[0].error}")
         return url
 
+    async def own_history(self) -> str:
+        with ToolMemory(url := self.bench.url(), caller="me") as memory:
+            for number, task in enumerate(mcp_tasks.unaided(FOLDER)):
+                messages = await self.ask(task, memory, steps=STEPS, thread=str(number))
+                await memory.aflush()
+                _show("learning:", task, messages)
+        return url
+
     async def ask(
         self,
         task: Task,
@@ -83,7 +91,13 @@ class Trial:
             ]
         middleware = [*([ToolMemoryMiddleware(memory)] if memory else []), ModelCallLimitMiddleware(run_limit=steps)]
         agent = create_agent(model or self.model, tools, middleware=middleware)
-        return (await agent.ainvoke({"messages": [task.request]}, {"configurable": {"thread_id": thread}}))["messages"]
+        state = await agent.ainvoke({"messages": [task.request]}, {"configurable": {"thread_id": thread}})
+        self.restore()
+        return state["messages"]
+
+    def restore(self) -> None:
+        """A model that cannot find a table may create it."""
+        shutil.copy(FOLDER / "shop.db", self.bench.folder)
 
     async def score(self, tasks: list[Task], learned: str | None, **options: Any) -> Counter[str]:
         counts = Counter[str]()
@@ -112,15 +126,14 @@ class Trial:
                 if isinstance(one, AIMessage) and one.usage_metadata
             )
             counts.update({verdict: 1, f"{task.server} {verdict}": 1, "calls": len(results), "tokens": tokens})
-            if os.environ.get("SHOW"):
-                print(
-                    verdict,
-                    task.request,
-                    [(c["name"], c["args"]) for one in messages if isinstance(one, AIMessage) for c in one.tool_calls],
-                    repr(messages[-1].text[:80]),
-                    flush=True,
-                )
+            _show(verdict, task, messages)
         return counts
+
+
+def _show(verdict: str, task: Task, messages: list[Any]) -> None:
+    if os.environ.get("SHOW"):
+        calls = [(c["name"], c["args"]) for one in messages if isinstance(one, AIMessage) for c in one.tool_calls]
+        print(verdict, task.request, calls, repr(messages[-1].text[:80]), flush=True)
 
 
 def _gist(task: Task, result: str) -> Any:
@@ -159,7 +172,11 @@ def _answer(task: Task, expected: Any) -> list[str]:
 async def _rows(bench: Bench) -> list[Row]:
     mcp_tasks.build(FOLDER)
     settings = {
-        name: {"transport": "stdio", "command": f"mcp-server-{name}", "args": arguments}
+        name: {
+            "transport": "stdio",
+            "command": f"mcp-server-{name}",
+            "args": [*arguments, *[str(bench.folder / "shop.db")] * (name == "sqlite")],
+        }
         for name, arguments in SERVERS.items()
     }
     client, tools, rows = MultiServerMCPClient(settings), {}, []
@@ -169,6 +186,7 @@ async def _rows(bench: Bench) -> list[Row]:
             for tool in tools[name]:
                 tool.handle_tool_error = True
         trial = Trial(bench, tools)
+        trial.restore()
         tasks = (mcp_tasks.practice if os.environ.get("PRACTICE") else mcp_tasks.scored)(FOLDER)
         sql, learned = [task for task in tasks if task.server == "sqlite"], await trial.scripted_history()
 
@@ -205,6 +223,8 @@ async def _rows(bench: Bench) -> list[Row]:
                     note=f"no memory {none['sqlite right']}",
                 ),
             )
+        if "nothing" in PARTS:
+            unaided = await trial.score(sql, await trial.own_history(), steps=STEPS)
         if "whole" in PARTS or "nothing" in PARTS:
             none, pasted = (
                 await trial.score(sql, None, steps=STEPS),
@@ -215,18 +235,7 @@ async def _rows(bench: Bench) -> list[Row]:
             add(*_whole(f"Whole SQL tasks of {len(sql)}", {"no memory": none, "pasted schema": pasted, "ours": ours}))
             add(at_least("Right SQL answers", ours["right"], max(2 * none["right"], pasted["right"])))
         if "nothing" in PARTS:
-            with ToolMemory(url := bench.url(), caller="me") as memory:
-                for number, task in enumerate(mcp_tasks.unaided(FOLDER)):
-                    await trial.ask(task, memory, steps=STEPS, thread=str(number))
-                    await memory.aflush()
-                for one in memory.tools() if os.environ.get("SHOW") else ():
-                    print(
-                        one.tool,
-                        one.calls,
-                        one.failures,
-                        (found := memory.guideline(one.tool, origin=one.origin)) and found.text,
-                    )
-            ours = await trial.score(sql, url, steps=STEPS)
+            ours = unaided
             add(
                 at_least(
                     f"From nothing: right answers of {len(sql)}",

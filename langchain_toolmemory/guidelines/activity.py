@@ -1,6 +1,5 @@
 """How one tool has been doing lately, in bounded space. Figures, quotes and alerts are read off it."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
@@ -42,7 +41,7 @@ class Sample(Struct, array_like=True, gc=False):
 
 def outages_in(samples: Iterable[Sample]) -> list[range]:
     """Undated failures that stand side by side may have been months apart."""
-    return outages("".join(SUCCESS if sample.undated else sample.code for sample in samples))
+    return outages("".join([SUCCESS if sample.undated else sample.code for sample in samples]))
 
 
 class Activity(Struct, omit_defaults=True):
@@ -86,10 +85,11 @@ class Activity(Struct, omit_defaults=True):
             self.calls += 1
         self.outcomes = (self.outcomes + "".join(codes))[-RECENT_CALLS:]
         self.last_at = max([self.last_at, *(call.started_at.timestamp() for call in calls[-1:] if not call.undated)])
-        kept, each = list[Sample](), Counter[str]()
+        kept, each = list[Sample](), dict[str, int]()
         for sample in chain(reversed(samples), reversed(self.samples)):
-            each[sample.witness.caller] += 1
-            if each[sample.witness.caller] <= _SAMPLES_EACH:
+            caller = sample.witness.caller
+            count = each[caller] = each.get(caller, 0) + 1
+            if count <= _SAMPLES_EACH:
                 kept.append(sample)
             if len(kept) == RECENT_CALLS:
                 break

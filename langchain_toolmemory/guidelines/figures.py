@@ -27,6 +27,8 @@ _SERVICE_FAILURES: dict[FailureKind, str] = {"outage": "outages", "timeout": "ti
 def fair_samples(activity: Activity, now: float) -> list[Sample]:
     """Without outages that have ended, nor the failures of the one tenant or caller who has most."""
     samples, codes = activity.samples, "".join(sample.code for sample in activity.samples)
+    if not codes.strip(SUCCESS):
+        return samples
     for outage in reversed(outages_in(samples)):
         if codes.count(SUCCESS, outage.stop) >= _CALLS_TO_RECOVER or now > activity.last_at + FORGOTTEN_AFTER:
             samples = samples[: outage.start] + samples[outage.stop :]
@@ -74,6 +76,8 @@ def _steady_share(share: float, shown: float | None, size: int) -> float:
 
 def _typical(samples: Sequence[Sample], field: str, shown: float | None, least: float) -> float | None:
     """The median caller's median."""
+    if max(filter(None, map(attrgetter(field), samples)), default=0) < least / 2:
+        return None
     by_caller: dict[str, list[float]] = {}
     for sample in samples:
         if (value := getattr(sample, field)) is not None:

@@ -12,7 +12,7 @@ from langchain_toolmemory.core.call import TRANSIENT, Call
 from langchain_toolmemory.core.caller import is_alone, tenant_of, whole_tenant
 from langchain_toolmemory.guidelines.audience import witness_of
 from langchain_toolmemory.guidelines.examples.listings import subject_of
-from langchain_toolmemory.guidelines.examples.masking import SHARED_BY, takes_code_or_names
+from langchain_toolmemory.guidelines.examples.masking import SHARED_BY, has_vocabulary, takes_code_or_names
 from langchain_toolmemory.guidelines.examples.pool import POOL_SIZE, Candidate, Pool, breaks_constant, turn_of
 from langchain_toolmemory.guidelines.examples.repository import OwnLines, PoolRepository, StoredPool, owners_of
 from langchain_toolmemory.guidelines.lines import Line, Reach
@@ -41,7 +41,8 @@ class ExampleLearner:
                 or call.schema not in (None, state.activity.schema)
             ):
                 continue
-            if (fails or call.names is not None or takes_code_or_names(call.args)) and not is_alone(call.caller or ""):
+            useful = call.names is not None or (has_vocabulary(call.args) and (fails or takes_code_or_names(call.args)))
+            if useful and not is_alone(call.caller or ""):
                 for owner in (EVERYONE_POOL, *owners_of(call.caller)):
                     by_owner.setdefault(owner, []).append(call)
         if not by_owner:
@@ -64,16 +65,17 @@ class ExampleLearner:
                     continue
                 pool.listings.add(call)
                 # A full pool changes slowly, so most calls need not be read.
-                wanted = (
-                    len(pool.candidates) < POOL_SIZE
-                    or call.retry
-                    or pool.seen % _SAMPLE_ONE_IN == 0
-                    or breaks_constant(pool, call)
-                )
+                urgent = call.retry or pool.seen % _SAMPLE_ONE_IN == 0 or breaks_constant(pool, call)
+                wanted = urgent or len(pool.candidates) < POOL_SIZE
                 if wanted and subject_of(call) is None and call.id not in candidates:
                     candidates[call.id] = Candidate.of(call)
-                pool.add_success(state.key, call, candidates.get(call.id) if wanted else None)
-                changed |= {owner} if wanted or call.names is not None else set()
+                pool.add_success(state.key, call, added := candidates.get(call.id) if wanted else None)
+                if (
+                    urgent
+                    or call.names is not None
+                    or (added and (pool.seen < _SAMPLE_ONE_IN or pool.may_show_more(added)))
+                ):
+                    changed.add(owner)
                 unchosen = len(pool.candidates) >= SHARED_BY and not pool.shown and pool.seen <= POOL_SIZE
         self._publish(connection, state, stored, changed)
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 from langchain_toolmemory.core.call import NOWHERE, REQUEST, Call, Mention
@@ -58,11 +58,23 @@ def phrases_in(text: str) -> set[str]:
 
 def words_in(value: Any) -> set[str]:
     """Of its texts, numbers and keys."""
-    if isinstance(value, dict):
-        return words_in([*value, *value.values()])
-    if isinstance(value, list):
-        return set().union(*map(words_in, value))
-    return set() if isinstance(value, bool | None) else set(_WORD.findall(str(value)))
+    texts, items = [], [value]
+    for item in items:  # grows as it is read
+        if isinstance(item, dict):
+            items += chain(item, item.values())
+        elif isinstance(item, list):
+            items += item
+        elif item is not None and not isinstance(item, bool):
+            texts.append(str(item))
+    return set(_WORD.findall(" ".join(texts)))
+
+
+def has_vocabulary(args: Mapping[str, Any]) -> bool:
+    """Sentences and numbers are always masked, so a call of nothing else shows nothing."""
+    return any(
+        value.count(" ") < 2 or is_code(name, value) if type(value) is str else isinstance(value, dict | list)
+        for name, value in args.items()
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -119,7 +131,7 @@ def without_private_text(call: Call) -> dict[str, Any] | None:
 class Vocabulary:
     """The words that some calls share, and that their users did not supply."""
 
-    def __init__(self, calls: Iterable[tuple[set[str], Collection[str]]], known: Collection[str]) -> None:
+    def __init__(self, calls: Iterable[tuple[frozenset[str], Collection[str]]], known: Collection[str]) -> None:
         """Each call is its words, and those of them that its request had. `known` words are nobody's own."""
         self._known, self._used, self._unasked = known, Counter[str](), Counter[str]()
         for words, asked in calls:

@@ -57,6 +57,11 @@ class Candidate(Struct, array_like=True):
     asked: list[str] | None
     """Its words that the request had. None if there was no request."""
     weight: float
+    words: frozenset[str] = frozenset()
+
+    @property
+    def shape(self) -> frozenset[str]:
+        return self.words.difference(self.asked or ())
 
     @staticmethod
     def of(call: Call) -> "Candidate | None":
@@ -66,9 +71,10 @@ class Candidate(Struct, array_like=True):
         if any(isinstance(value, str) and _PROBE.search(value) for value in args.values()):
             return None
         said = {word.lower() for word in words_in(call.request)}
-        asked = sorted(word for word in words_in(args) if word.lower() in said) if call.request else None
+        words = frozenset(words_in(args))
+        asked = sorted(word for word in words if word.lower() in said) if call.request else None
         weight = 1 + bool(call.retry and call.retry.changed) + 2 * (call.score or 0)
-        return Candidate(call.id, witness_of(call.caller or call.id).caller, turn_of(call), args, asked, weight)
+        return Candidate(call.id, witness_of(call.caller or call.id).caller, turn_of(call), args, asked, weight, words)
 
 
 class Pool(Struct, omit_defaults=True):
@@ -98,12 +104,19 @@ class Pool(Struct, omit_defaults=True):
             last.weight -= 0.5  # its result did not settle the request
         self.candidates.append(replace(candidate))
         if len(self.candidates) > POOL_SIZE:
-            shapes = Counter(frozenset(words_in(one.args).difference(one.asked or ())) for one in self.candidates)
-            [(commonest, count)] = shapes.most_common(1)
-            alike = (one for one in self.candidates if words_in(one.args).difference(one.asked or ()) == commonest)
+            [(commonest, count)] = Counter(one.shape for one in self.candidates).most_common(1)
+            alike = (one for one in self.candidates if one.shape == commonest)
             self.candidates.remove(next(alike) if count > SHARED_BY else self.candidates[0])
         if call.retry and self.blamed and self.blamed[0] == call.retry.of:
             self._add_correction(tool, candidate, *self.blamed[1:])
+
+    def may_show_more(self, added: Candidate) -> bool:
+        """Whether a word has just become common enough to show. Choosing lines is too slow to do at every call."""
+        return any(
+            sum(word in one.words for one in self.candidates) == SHARED_BY
+            for word in added.words
+            if not word[0].isdigit()
+        )
 
     def add_failure(self, call: Call, approved: Iterable[Line]) -> list[str]:
         """Returns the ids of the lines that it killed."""
@@ -201,7 +214,7 @@ class Pool(Struct, omit_defaults=True):
     def _varied(
         self, tool: ToolKey, known: set[str], constants: Mapping[str, Line], rejected: Collection[str]
     ) -> Iterator[Line]:
-        vocabulary = Vocabulary(((words_in(one.args), one.asked or ()) for one in self.candidates), known)
+        vocabulary = Vocabulary(((one.words, one.asked or ()) for one in self.candidates), known)
         options = []
         for one in self.candidates:
             text = vocabulary.shown(one.args)

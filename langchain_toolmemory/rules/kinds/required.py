@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from langchain_toolmemory.core.tool_spec import is_name, leaf_name
 from langchain_toolmemory.rules.base import CallView, Claim, Disclosure, Fix, Ground, RuleKind, ToolFacts
@@ -23,6 +24,7 @@ _CONSENT = frozenset({
 })  # fmt: skip
 
 
+@lru_cache(maxsize=4096)
 def is_safeguard(path: str) -> bool:
     """Advice to pass or to drop one of these would take a decision that is the user's."""
     return not _CONSENT.isdisjoint(name_words(leaf_name(path)))
