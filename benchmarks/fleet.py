@@ -11,15 +11,13 @@ from typing import Any
 
 from langchain.agents import create_agent
 from langchain_core.tools import tool
-from sqlalchemy import Row
 
-from benchmarks.harness import Bench, at_most
+from benchmarks.harness import Bench, Row, at_most
 from langchain_toolmemory import ToolMemory, ToolMemoryMiddleware, with_memory
-from langchain_toolmemory.integrations.mcp.transports import connected
 from langchain_toolmemory.runtime.ids import new_id
 from langchain_toolmemory.testing import ScriptedModel, call
 from tests.postgres import pgbouncer
-from tests.support import teach
+from tests.support import connected, teach
 
 WORKERS, TENANTS, SECONDS, PAUSE = 32, 200, 60, 0.5
 ERASED, RULE = "tenant 0", "DD.MM.YYYY"

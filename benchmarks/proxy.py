@@ -5,11 +5,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from itertools import count, repeat
+from itertools import count
 
-from sqlalchemy import Row
-
-from benchmarks.harness import Bench, at_most, interleaved
+from benchmarks.harness import Bench, Row, at_most, interleaved, repeat
 
 SERVER = """
 import json, sys
@@ -40,7 +38,7 @@ def run(bench: Bench) -> Iterator[Row]:
     commands = {"idle": ["-c", IDLE_PROXY], "ours": ["-m", "langchain_toolmemory.cli", "--url", bench.url(), "mcp"]}
     ids, proxies = count(), {}
 
-    def ask(name: str, method: str, **params: object) -> None:
+    def ask(name: str, method: str, /, **params: object) -> None:
         proxy = proxies[name]
         print(
             json.dumps({"jsonrpc": "2.0", "id": next(ids), "method": method, "params": params}),

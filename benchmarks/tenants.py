@@ -3,15 +3,14 @@
 import gc
 import time
 from collections.abc import Iterator
-from itertools import count, repeat
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import StructuredTool
-from sqlalchemy import Row
 
-from benchmarks.harness import Bench, at_most, interleaved
+from benchmarks.harness import Bench, Row, at_most, interleaved, repeat
 from langchain_toolmemory import annotate_tools
 from langchain_toolmemory.testing import ScriptedModel
 
@@ -45,8 +44,8 @@ def run(bench: Bench) -> Iterator[Row]:
             "configurable": {"user_id": f"user {caller}", "tenant": f"tenant {caller % TENANTS}", "thread_id": number}
         }
 
-    plain = RunnableLambda(lambda _: model.bind_tools(tools))
-    ours = RunnableLambda(lambda _: model.bind_tools(annotate_tools(tools, memory)))
+    plain = RunnableLambda(lambda _: [model.bind_tools(tools)])  # in a list, or it would be invoked
+    ours = RunnableLambda(lambda _: [model.bind_tools(annotate_tools(tools, memory))])
     taken = interleaved(
         {
             "plain": repeat(TENANTS, lambda number: plain.invoke(0, config(number))),

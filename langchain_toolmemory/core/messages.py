@@ -12,7 +12,13 @@ def fields_of(message: Any) -> Mapping[str, Any]:
     if not isinstance(message, Mapping):
         return getattr(message, "__dict__", {})
     inner = message.get("kwargs") if "lc" in message else message.get("data")
-    return {"type": message.get("type"), **inner} if isinstance(inner, Mapping) else message
+    if not isinstance(inner, Mapping):
+        return message
+    path = message.get("id") if "lc" in message else None  # LangChain's JavaScript gives only the class
+    return {
+        "type": str(path[-1]).removesuffix("Message") if isinstance(path, list) and path else message.get("type"),
+        **inner,
+    }
 
 
 def role_of(fields: Mapping[str, Any]) -> str:

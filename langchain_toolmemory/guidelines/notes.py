@@ -4,9 +4,9 @@ It is added to the copy that the model is sent, never to the stored message, and
 """
 
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import chain
 
 from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.core.context import CallContext, Message
@@ -50,10 +50,11 @@ class NoteRequest:
         self.requests: list[tuple[int, str]] = []
         self.summaries: list[tuple[int, str]] = []
         self.unanswered: Message | None = None
-        times: Counter[str] = Counter()
+        times: dict[str, int] = {}
         for position, message in enumerate(messages):
             if message.role == "request":
-                times[text := _short(message.text)] += 1
+                text = _short(message.text)
+                times[text] = times.get(text, 0) + 1
                 self.requests.append((position, f"{text} {times[text]}"))
                 self.unanswered = message
             elif message.role == "reply":
@@ -93,11 +94,12 @@ class NoteWriter:
         """By the position of the message that each goes on."""
         if not wanted.ready(thread):
             self._write(wanted, thread)
-        found = {
-            message[0]: "\n\n".join(filter(None, (thread.notes.get(key) for _, key in wanted.keys([message]))))
-            for message in (*wanted.summaries, *wanted.requests)
-        }
-        return {position: note for position, note in found.items() if note}
+        found: dict[int, str] = {}
+        for kind in wanted.kinds:
+            for position, name in chain(wanted.summaries, wanted.requests):
+                if note := thread.notes.get(f"{kind} {name}"):
+                    found[position] = f"{found[position]}\n\n{note}" if position in found else note
+        return found
 
     def _write(self, wanted: NoteRequest, thread: PinnedThread) -> None:
         identity, new = wanted.context.identity, wanted.unanswered

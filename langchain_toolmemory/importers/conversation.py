@@ -6,6 +6,7 @@ A result's message may also have `is_error`, `duration`, and a `uid` that names 
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import xxhash
@@ -43,7 +44,14 @@ def answering(call_id: Any, content: Any, failed: bool = False, **more: Any) -> 
 
 def conversation_calls(record: Mapping[str, Any], messages: Iterable[Any], tools: Any = None) -> Iterator[ImportedCall]:
     """`record` is what holds the messages, and may name their thread, user and time."""
-    name = next((record[field] for field in ("thread_id", "id") if record.get(field) is not None), None)
+    name = next(
+        (
+            record[field]
+            for field in ("thread_id", "id", "session_id", "conversation_id")
+            if record.get(field) is not None
+        ),
+        None,
+    )
     named = (record.get("user_id"), record.get("user"), context_value(record.get("metadata"), "user_id"))
     caller = next(filter(is_given, named), None)
     so_far, specifications = xxhash.xxh3_128(as_bytes((name, caller))), specifications_in(tools)
@@ -61,7 +69,12 @@ def conversation_calls(record: Mapping[str, Any], messages: Iterable[Any], tools
             said.append(text_of(content))
             request = said[-1] if role == "user" else request
         elif role == "assistant" or fields.get("tool_calls"):
-            listed = [*list_in(fields, "tool_calls"), *filter(None, [fields.get("function_call")])]
+            own = list_in(fields, "tool_calls") or (
+                ()
+                if fields.get("invalid_tool_calls")
+                else mappings_in(first_of(fields.get("additional_kwargs"), "tool_calls"))
+            )
+            listed = [*own, *filter(None, [fields.get("function_call")])]
             new = [_requested(call, position, at) for call in listed]
             so_far.update(as_bytes([(call.tool, call.args) for call in new]))
             # A call that was never answered must not take the result of a later one.
@@ -99,16 +112,16 @@ def amount(value: Any) -> float | None:
 
 
 def _answered(asked: list[_Asked], result: Mapping[str, Any]) -> _Asked | None:
-    if wanted := result.get("tool_call_id"):
-        return next((call for call in asked if call.id == wanted), None)
-    return next((call for call in asked if result.get("name") in (None, call.tool)), None)
+    wanted = result.get("tool_call_id")
+    by_name = (call for call in asked if not (wanted and call.id) and result.get("name") in (None, call.tool))
+    return next(chain((call for call in asked if wanted and call.id == wanted), by_name), None)
 
 
 def _requested(call: Any, position: int, at: float | None) -> _Asked:
-    function = call.get("function", call) if isinstance(call, Mapping) else None
+    function = call.get("function", call.get("custom", call)) if isinstance(call, Mapping) else None
     if not isinstance(function, Mapping) or not isinstance(name := function.get("name"), str) or not name:
         raise InputError(f"message {position} has a tool call with no name")
-    args = function.get("args", function.get("arguments"))
+    args = function.get("args", function.get("arguments", function.get("input")))
     if isinstance(args, str):
         with suppress(ValueError, RecursionError):
             args = json.loads(args or "{}")

@@ -6,6 +6,7 @@ conversation, adds only what is new.
 
 import ast
 import json
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from langchain_toolmemory.core.call import Status
-from langchain_toolmemory.core.clock import read_time
+from langchain_toolmemory.core.clock import DAY, read_time
 from langchain_toolmemory.errors import InputError
 
 _TIME_FIELDS = ("timestamp", "created_at", "create_time", "time")
@@ -61,9 +62,14 @@ def first_of(fields: Any, *names: str) -> Any:
     """The first of these that is given. Formats spell one field in several ways."""
     if isinstance(fields, Mapping):
         for name in names:
-            if (value := fields.get(name)) is not None and value != "":
+            if (value := fields.get(name)) is not None and value != "" and not _is_nan(value):
                 return value
     return None
+
+
+def _is_nan(value: object) -> bool:
+    """A data frame writes it for a missing value."""
+    return type(value) is float and math.isnan(value)
 
 
 def mappings_in(value: Any) -> list[Mapping[str, Any]]:
@@ -103,7 +109,8 @@ def list_in(value: Mapping[str, Any], name: str) -> Sequence[Any]:
 
 def time_in(fields: Mapping[str, Any]) -> float | None:
     value = next((fields[name] for name in _TIME_FIELDS if fields.get(name)), None)
-    return None if value is None else read_time(value)
+    took = isinstance(value, int | float) and value == fields.get("time") and value < DAY  # a duration, not a date
+    return None if value is None or took else read_time(value)
 
 
 def as_bytes(value: Any) -> bytes:

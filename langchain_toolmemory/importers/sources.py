@@ -18,7 +18,7 @@ _OTHER_FILES = {
 }  # fmt: skip
 
 # Spans and the lines of logs have a "type" that can read like a message's role.
-_NOT_OF_MESSAGES = frozenset({"traceId", "trace_id", "sessionId", "message"})
+_NOT_OF_MESSAGES = frozenset({"traceId", "trace_id", "sessionId", "subtype", "message"})
 
 Records = Iterator[tuple[int, Any]]
 
@@ -46,9 +46,9 @@ def sources_in(source: Any) -> list[Source]:
 
 def is_part_of_conversation(value: Any) -> bool:
     fields = fields_of(value)
-    if not _NOT_OF_MESSAGES.isdisjoint(fields):
+    if "messages" in fields or ("role" not in fields and not _NOT_OF_MESSAGES.isdisjoint(fields)):
         return False
-    return is_message(value) or responses.is_item(fields) or {"role", "parts"} <= fields.keys()
+    return is_message(value) or responses.is_item(fields) or "parts" in fields
 
 
 def unwrapped(records: Records) -> Records:

@@ -33,6 +33,8 @@ class Span(Struct, kw_only=True):
     trace: str
     parent: str | None = None
     tool: str | None = None
+    possible_tool: str | None = None
+    """Its name, from a tracer that does not say which spans are tools."""
     start: float | None = None
     end: float | None = None
     input: Any = None
@@ -95,6 +97,14 @@ def trace_calls(pieces: Iterable[Span]) -> Iterator[ImportedCall]:
                 setattr(whole, name, value)
     ordered = sorted(spans.values(), key=lambda span: span.start or 0)
     specifications = {name: one for span in ordered for name, one in (span.specifications or {}).items()}
+    # Such a span is a tool's if one of its name returned a tool's message, or was offered to the model.
+    marked = {span.tool for span in ordered}
+    tools = {
+        span.possible_tool for span in ordered if span.possible_tool and first_of(decoded(span.output), "tool_call_id")
+    }
+    for span in ordered:
+        if span.possible_tool not in marked and (span.possible_tool in tools or span.possible_tool in specifications):
+            span.tool = span.tool or span.possible_tool
     # A trace that serves two users must not lend one's name to the other's calls.
     sole = {name: _sole(getattr(span, name) for span in ordered) for name in ("caller", "thread")}
     latest, heard = next((span.said for span in ordered if span.said), None), set[str]()
@@ -104,7 +114,9 @@ def trace_calls(pieces: Iterable[Span]) -> Iterator[ImportedCall]:
         if not span.tool or (span.end is None and span.output is None and span.error is None):
             continue
         lineage = _lineage(span, spans)
-        if any(outer.tool == span.tool and outer.input in (None, span.input) for outer in lineage[1:]):
+        if any(
+            outer.tool == span.tool and decoded(outer.input) in (None, decoded(span.input)) for outer in lineage[1:]
+        ):
             continue  # two instrumentations saw one call
         said = latest or []
         output, failed, call_id = _result(span.output)
@@ -136,7 +148,9 @@ def trace_calls(pieces: Iterable[Span]) -> Iterator[ImportedCall]:
 def _arguments(span: Span, call_id: Any, asked: Sequence[tuple[Any, Any, Any]]) -> Any:
     """A span may leave them out, or give a lone one without its name. The model's reply has them whole."""
     if isinstance(args := decoded(span.input), Mapping):
-        return args
+        # A decorator logs how the function was called.
+        wrapped = args.keys() <= {"args", "kwargs", "sanitize_inputs_outputs"} and not args.get("args")
+        return args["kwargs"] if wrapped and isinstance(args.get("kwargs"), Mapping) else args
     for its_id, tool, text in asked:
         whole = decoded(text)
         if (

@@ -125,3 +125,50 @@ def test_a_record_has_the_ids_that_its_tracer_has_and_goes_into_pandas(memory, o
     frame = pandas.DataFrame(record.model_dump() for record in memory.calls())
     assert list(frame.tool_call_id) == [one.tool_call_id for one in messages if one.type == "tool"]
     assert list(frame.run_id) == [record.run_id for record in imported.calls()]
+
+
+ASKED = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "book", "arguments": "{}"}}]}
+CHAT = [ASKED, {"role": "tool", "tool_call_id": "1", "content": "ok"}]
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"type": "tool_call"},
+        {"trace_id": "a", "span_id": "b"},
+        {"run_type": "llm"},
+        {"observations": []},
+        {"time": 1.5},
+    ],
+    ids=str,
+)
+def test_a_conversation_may_carry_other_fields(memory, extra):
+    assert memory.import_from([{"session_id": name, "messages": CHAT, **extra} for name in "ab"]).calls == 2
+
+
+def test_codexs_own_refusals_are_failures_and_a_fork_adds_nothing(memory):
+    items = [
+        {"type": "custom_tool_call", "call_id": "call_" + "a" * 20, "name": "apply_patch", "input": "x"},
+        {"type": "custom_tool_call_output", "call_id": "call_" + "a" * 20, "output": "patch rejected by user"},
+    ]
+    for session in "ab":
+        lines = [{"type": "session_meta", "payload": {"id": session}}]
+        memory.import_from(lines + [{"type": "response_item", "payload": item} for item in items])
+    assert [one.status for one in memory.calls()] == ["error"]
+
+
+def test_a_span_may_keep_its_content_in_events_or_wrap_its_arguments(memory):
+    events = [
+        {"name": "gen_ai.tool.message", "attributes": {"content": json.dumps({"args": [], "kwargs": WRONG})}},
+        {"name": "gen_ai.choice", "attributes": {"message": json.dumps([{"text": ERROR}])}},
+    ]
+    attributes = {"gen_ai.tool.name": "book", "gen_ai.tool.status": "error", "user.id": float("nan")}
+    memory.import_from([{"trace_id": "a", "span_id": "b", "attributes": attributes, "events": events}])
+    assert [(one.args, one.error, one.caller) for one in memory.calls()] == [(WRONG, ERROR, "<run>a")]
+
+
+def test_an_old_langfuse_trace_gives_its_failures_too(memory):
+    endings = [{"level": "ERROR", "statusMessage": ERROR}, {"output": {"content": RESULT, "tool_call_id": "1"}}]
+    spans = [{"id": n, "type": "SPAN", "name": "book", "startTime": at(n), **one} for n, one in enumerate(endings)]
+    memory.import_from({"id": "trace", "observations": spans})
+    assert [one.status for one in memory.calls()] == ["error", "success"]

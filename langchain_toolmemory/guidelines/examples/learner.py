@@ -65,16 +65,13 @@ class ExampleLearner:
                     continue
                 pool.listings.add(call)
                 # A full pool changes slowly, so most calls need not be read.
-                urgent = call.retry or pool.seen % _SAMPLE_ONE_IN == 0 or breaks_constant(pool, call)
-                wanted = urgent or len(pool.candidates) < POOL_SIZE
+                urgent, sampled = call.retry or breaks_constant(pool, call), pool.seen % _SAMPLE_ONE_IN == 0
+                wanted = urgent or sampled or len(pool.candidates) < POOL_SIZE
                 if wanted and subject_of(call) is None and call.id not in candidates:
                     candidates[call.id] = Candidate.of(call)
                 pool.add_success(state.key, call, added := candidates.get(call.id) if wanted else None)
-                if (
-                    urgent
-                    or call.names is not None
-                    or (added and (pool.seen < _SAMPLE_ONE_IN or pool.may_show_more(added)))
-                ):
+                grown = added and (pool.seen < _SAMPLE_ONE_IN or pool.may_show_more(added))
+                if urgent or grown or (sampled and pool.outdated) or call.names is not None:
                     changed.add(owner)
                 unchosen = len(pool.candidates) >= SHARED_BY and not pool.shown and pool.seen <= POOL_SIZE
         self._publish(connection, state, stored, changed)

@@ -63,6 +63,10 @@ class Candidate(Struct, array_like=True):
     def shape(self) -> frozenset[str]:
         return self.words.difference(self.asked or ())
 
+    @property
+    def names(self) -> set[str]:
+        return {word for word in self.words if not word[0].isdigit()}
+
     @staticmethod
     def of(call: Call) -> "Candidate | None":
         empty = call.output is not None and len(output := str(call.output)) < 40 and _EMPTY.fullmatch(output)
@@ -89,6 +93,8 @@ class Pool(Struct, omit_defaults=True):
     blamed: tuple[str, list[str], list[str]] | None = None
     """The last failure's id, the words that its error repeated, and hashes of all its words."""
     seen: int = 0
+    outdated: bool = False
+    """Something has happened that may change the choice of lines."""
 
     def add_success(self, tool: ToolKey, call: Call, candidate: Candidate | None) -> None:
         if self.doubts:
@@ -102,6 +108,8 @@ class Pool(Struct, omit_defaults=True):
             return
         if self.candidates and candidate.asked is not None and (last := self.candidates[-1]).turn == candidate.turn:
             last.weight -= 0.5  # its result did not settle the request
+        names = candidate.names
+        self.outdated |= sum(names <= one.words for one in self.candidates) < SHARED_BY
         self.candidates.append(replace(candidate))
         if len(self.candidates) > POOL_SIZE:
             [(commonest, count)] = Counter(one.shape for one in self.candidates).most_common(1)
@@ -112,16 +120,12 @@ class Pool(Struct, omit_defaults=True):
 
     def may_show_more(self, added: Candidate) -> bool:
         """Whether a word has just become common enough to show. Choosing lines is too slow to do at every call."""
-        return any(
-            sum(word in one.words for one in self.candidates) == SHARED_BY
-            for word in added.words
-            if not word[0].isdigit()
-        )
+        return any(sum(word in one.words for one in self.candidates) == SHARED_BY for word in added.names)
 
     def add_failure(self, call: Call, approved: Iterable[Line]) -> list[str]:
         """Returns the ids of the lines that it killed."""
         values = [f"{name} {hashed(str(value))}" for name, value in call.args.items()]
-        self.failed = list(dict.fromkeys([*self.failed, *values]))[-20:]
+        self.failed, self.outdated = list(dict.fromkeys([*self.failed, *values]))[-20:], True
         words, blamed = words_in(list(call.args.values())), blamed_words(call.args, call.error or "")
         self.blamed = call.id, sorted(blamed)[:3], sorted(map(hashed, words))[:100]
         dead = []
@@ -167,7 +171,7 @@ class Pool(Struct, omit_defaults=True):
         self.listings.forget(callers)
 
     def choose(self, tool: ToolKey, definition: ToolSchema | None, rejected: Collection[str]) -> None:
-        old = [line for line in self.shown if line.id not in rejected]
+        old, self.outdated = [line for line in self.shown if line.id not in rejected], False
         if len(self.candidates) < SHARED_BY:
             self.shown = old
             return
@@ -215,9 +219,11 @@ class Pool(Struct, omit_defaults=True):
         self, tool: ToolKey, known: set[str], constants: Mapping[str, Line], rejected: Collection[str]
     ) -> Iterator[Line]:
         vocabulary = Vocabulary(((one.words, one.asked or ()) for one in self.candidates), known)
-        options = []
+        options, best = [], dict[str, Candidate]()
         for one in self.candidates:
-            text = vocabulary.shown(one.args)
+            if (text := vocabulary.shown(one.args)) not in best or one.weight > best[text].weight:
+                best[text] = one
+        for text, one in best.items():
             values = {name: value for name, value in one.args.items() if name not in constants}
             taught = {phrase for name in values for phrase in self._taught(name, values[name], vocabulary)} - known
             if self.failed and any(

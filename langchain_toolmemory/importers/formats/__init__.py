@@ -36,9 +36,8 @@ class Format(Protocol):
 
 
 # The first match wins.
-FORMATS: tuple[Format, ...] = (
-    langsmith, langfuse, otel, anthropic, bedrock, gemini, responses, chat, claude_code, codex, reme,
-)  # fmt: skip
+_CONVERSATIONS: tuple[Format, ...] = (anthropic, bedrock, gemini, responses, chat)
+FORMATS: tuple[Format, ...] = (langsmith, langfuse, otel, *_CONVERSATIONS, claude_code, codex, reme)
 STREAMED = (
     ("resourceSpans", "scopeSpans", "spans"),
     ("batches", "scopeSpans", "spans"),
@@ -60,7 +59,9 @@ def format_of(value: Any) -> Format:
     record = value if isinstance(value, Mapping) else {}
     if foreign := _foreign(record):
         raise UnknownFormatError(foreign)
-    if known := next((one for one in FORMATS if one.matches(record)), None):
+    # A conversation may carry any other field, such as the id of its trace.
+    possible = _CONVERSATIONS if isinstance(record.get("messages"), list | tuple) else FORMATS
+    if known := next((one for one in possible if one.matches(record)), None):
         return known
     keys = ", ".join(repr(str(key)[:30]) for key in list(record)[:6])
     raise UnknownFormatError(f"an object with {keys}" if keys else f"a JSON {json_type(value)}")

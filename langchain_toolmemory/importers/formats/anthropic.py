@@ -13,7 +13,7 @@ NAME = "Anthropic messages"
 def matches(record: Mapping[str, Any]) -> bool:
     # Not by `tool_use` blocks, which LangChain's messages have too.
     return any("tool_use_id" in block for block in blocks_in(record)) and not any(
-        "tool_calls" in message for message in mappings_in(record["messages"])
+        message.get("tool_calls") for message in mappings_in(record["messages"])
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
+from langchain_toolmemory.core.messages import text_of
 from langchain_toolmemory.importers.conversation import amount, conversation_calls
 from langchain_toolmemory.importers.formats import anthropic
 from langchain_toolmemory.importers.imported_call import ImportedCall, Part, first_of
@@ -24,7 +25,8 @@ def read(record: Mapping[str, Any]) -> Iterator[Part]:
     # A sub-agent's conversation is interleaved with its parent's.
     group = f"{session} {first_of(record, 'agentId', 'parent_tool_use_id') or bool(record.get('isSidechain'))}"
     milliseconds = amount(first_of(record.get("toolUseResult"), "durationMs", "totalDurationMs"))
-    role = "system" if record.get("isMeta") else message.get("role")
+    own = record.get("isMeta") or text_of(message.get("content")).startswith(("<local-command", "<command-"))
+    role = "system" if own else message.get("role")
     for one in anthropic.translated({**message, "role": role, "timestamp": record.get("timestamp")}):
         if one["role"] == "tool":
             # The gap between two lines is no duration: it includes the wait for a person's approval.

@@ -23,7 +23,7 @@ def matches(record: Mapping[str, Any]) -> bool:
 def read(record: Mapping[str, Any]) -> Iterator[Part]:
     for event in mappings_in(record.get("batch")):
         kind, body = str(event.get("type")).partition("-")[0], event.get("body")
-        if isinstance(body, Mapping) and kind != "score":
+        if isinstance(body, Mapping) and kind not in ("score", "sdk"):
             yield (_trace(body) if kind == "trace" else _observation({"type": kind, **body}, None)).part()
     if _is_observation(record):
         yield _observation(record, None).part()
@@ -64,12 +64,11 @@ def _observation(one: Mapping[str, Any], trace: Any) -> Span:
     span.parent = str(parent or f"trace {trace}")
     span.start, span.end = (span_time(first_of(one, f"{end}Time", f"{end}_time")) for end in ("start", "end"))
     given, output = decoded(one.get("input")), one.get("output")
-    # Before it had a type for tools, only the message that one returned showed what it was.
-    answered = first_of(decoded(output), "tool_call_id") and first_of(decoded(output), "name") == one.get("name")
-    if str(one.get("type")).upper() == "TOOL" or answered:
-        span.tool = span.tool or str(one.get("name") or "")
-    if isinstance(given, Mapping) and given.keys() == {"args", "kwargs"} and not given["args"]:
-        given = given["kwargs"]  # from the `observe` decorator
+    name = str(one["name"]) if one.get("name") else None
+    if str(one.get("type")).upper() == "TOOL":
+        span.tool = span.tool or name
+    elif str(one.get("type")).upper() == "SPAN" and not span.tool:
+        span.possible_tool = name
     span.input, span.output = span.input if given is None else given, span.output if output is None else output
     if str(one.get("level")).upper() == "ERROR":
         span.error = str(first_of(one, "statusMessage", "status_message") or as_message(output or ""))

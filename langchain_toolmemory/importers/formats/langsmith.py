@@ -40,10 +40,10 @@ def _span(run: Mapping[str, Any], run_id: str, outer: Span | None) -> Span:
         id=run_id,
         trace=str(run.get("trace_id") or root or (outer and outer.trace) or parent or run_id),
         parent=str(parent) if parent else None,
-        tool=str(run.get("name") or "") if is_tool else None,
+        tool=str(run["name"]) if is_tool and run.get("name") else None,
         start=span_time(run.get("start_time")),
         end=span_time(run.get("end_time")),
-        error=str(run["error"]) if run.get("error") else None,
+        error=str(run["error"]) if first_of(run, "error") else None,
         tool_call_id=first_of(extra, "tool_call_id"),
         specifications=specifications_in(
             first_of(first_of(extra, "invocation_params"), "tools") or first_of(inputs, "tools")

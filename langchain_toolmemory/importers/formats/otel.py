@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from langchain_toolmemory.core.messages import text_of
 from langchain_toolmemory.importers.formats import gemini
 from langchain_toolmemory.importers.imported_call import Part, decoded, first_of, mappings_in, specifications_in
 from langchain_toolmemory.importers.spans import Span, said_in, span_time, trace_calls
@@ -70,7 +71,7 @@ def span_with(attributes: Any, span_id: str, trace: str, name: Any, *, root: boo
         span.tool = None if tool.startswith("(merged") else tool  # Google's ADK adds one for each group of calls
         span.tool_call_id, span.input, span.output = (first_of(found, *keys) for keys in (_CALL_ID, _INPUT, _OUTPUT))
         if "traceloop.entity.input" in found:
-            span.input = first_of(decoded(span.input), "inputs", "input_str", "kwargs") or span.input
+            span.input = first_of(decoded(span.input), "inputs", "input_str") or span.input
             span.output = first_of(decoded(span.output), "output") or span.output
     else:
         lists, request = _lists(found), decoded(found.get("gcp.vertex.agent.llm_request"))
@@ -105,18 +106,19 @@ def _span(record: Mapping[str, Any]) -> Span:
     attributes = _flattened(record.get("attributes")) | columns
     attributes.setdefault(_KIND[0], record.get("span_kind"))
     span = span_with(attributes, span_id, trace, record.get("name"), root=not parent)
+    events = {str(one.get("name")): _flattened(one.get("attributes")) for one in mappings_in(record.get("events"))}
+    if span.tool and span.input is span.output is None:  # earlier conventions keep content in events
+        span.input, reply = (
+            first_of(events.get("gen_ai.tool.message"), "content"),
+            first_of(events.get("gen_ai.choice"), "message"),
+        )
+        span.output = text_of(decoded(reply)) or reply
     span.parent, span.start, span.end = parent or None, _time(record, "start"), _time(record, "end")
     status = record["status"] if isinstance(record.get("status"), Mapping) else record
-    if str(first_of(status, "code", "status_code")).upper().endswith(("2", "2.0", "ERROR")) or attributes.get(
-        "error.type"
-    ):
-        events = (
-            _flattened(one.get("attributes"))
-            for one in mappings_in(record.get("events"))
-            if one.get("name") == "exception"
-        )
-        raised = next(events, {})
-        kind = first_of(raised, "exception.type") or attributes.get("error.type")
+    code = str(first_of(attributes, "gen_ai.tool.status")) + str(first_of(status, "code", "status_code"))
+    if re.search(r"(?i)error|2(\.0)?$", code) or first_of(attributes, "error.type"):
+        raised = events.get("exception")
+        kind = first_of(raised, "exception.type") or first_of(attributes, "error.type")
         message = first_of(raised, "exception.message") or first_of(status, "message", "description", "status_message")
         span.error = ": ".join(str(one) for one in (kind, message or span.output) if one) or UNEXPLAINED
     return span

@@ -12,7 +12,9 @@ NAME = "OpenAI Responses items"
 
 def is_item(value: Any) -> bool:
     kind = value.get("type") if isinstance(value, Mapping) else None
-    return isinstance(kind, str) and kind.endswith(("_call", "_call_output", "reasoning", "mcp_list_tools"))
+    return isinstance(kind, str) and kind.endswith(
+        ("_call", "_call_output", "reasoning", "mcp_list_tools", "item_reference", "compaction")
+    )
 
 
 def matches(record: Mapping[str, Any]) -> bool:
@@ -36,14 +38,17 @@ def translated(item: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         yield answering(call_id, item.get("error") or item["output"], bool(item.get("error")))
     elif kind.endswith("_call_output"):
         output = item.get("output")
-        yield answering(call_id, text_of(output) or output, item.get("status") == "failed")
+        exited = any(first_of(part.get("outcome"), "exit_code") for part in mappings_in(output))
+        yield answering(call_id, text_of(output) or output, exited or item.get("status") == "failed")
     elif "role" in item:
         yield {"role": item["role"], "content": item.get("content")}
 
 
 def _items(record: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    if "messages" in record:
+        return mappings_in(record["messages"])
     asked = [{"role": "user", "content": record["input"]}] if isinstance(record.get("input"), str) else []
     return [
         *asked,
-        *(item for key in ("input", "output", "items", "messages") for item in mappings_in(record.get(key))),
+        *(item for key in ("input", "output", "items") for item in mappings_in(record.get(key))),
     ]

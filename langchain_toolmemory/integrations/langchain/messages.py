@@ -15,6 +15,7 @@ from langchain_toolmemory.recording.outcome import outcome_of
 from langchain_toolmemory.recording.recorder import REQUEST_READ
 
 _MESSAGES_READ = 200
+_REPLY, _OTHER = Message("reply"), Message("other")
 
 
 def is_request(message: Any) -> bool:
@@ -31,11 +32,11 @@ def request_in(messages: Sequence[Any]) -> str | None:
 
 
 def neutral(message: BaseMessage) -> Message:
-    if is_request(message):
+    if (kind := message.type) != "human":
+        return _REPLY if kind == "ai" else _OTHER
+    if (source := message.additional_kwargs.get("lc_source")) is None:
         return Message("request", text_of(message.content), message.id)
-    if message.additional_kwargs.get("lc_source") == "summarization":
-        return Message("summary", text_of(message.content))
-    return Message("reply" if message.type == "ai" else "other")
+    return Message("summary", text_of(message.content)) if source == "summarization" else _OTHER
 
 
 def with_note(message: BaseMessage, note: str) -> BaseMessage:

@@ -31,7 +31,7 @@ def replayable(
 ) -> Replay:
     """`additions` are ours to the tools. `stamp_at` answers by position, for replies that we could not stamp."""
     digest, valid = xxhash.xxh3_64(" ".join(additions).encode()), list(messages)
-    turn = max((at for at, message in enumerate(messages) if message.type == "human"), default=0)
+    turn = next((at for at in reversed(range(len(messages))) if messages[at].type == "human"), 0)
     for position, message in enumerate(messages):
         if message.type == "human" and OPTIONS in message.response_metadata:
             digest.update(text_digest(text_of(message.content)))
