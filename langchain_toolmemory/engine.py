@@ -24,6 +24,7 @@ from langchain_toolmemory.guidelines.lines import Line
 from langchain_toolmemory.guidelines.notes import NoteRequest, NoteWriter
 from langchain_toolmemory.guidelines.scheduler import Scheduler
 from langchain_toolmemory.guidelines.snapshot import SnapshotCache
+from langchain_toolmemory.guidelines.table_names import told_about
 from langchain_toolmemory.guidelines.thread_pins import PinnedThread, ThreadPins
 from langchain_toolmemory.recording.failure_kinds import UNKNOWN_TOOL
 from langchain_toolmemory.recording.metrics import Metrics
@@ -79,7 +80,7 @@ class Engine:
 
     def describe(self, tool: ToolSpec, guidelines: View, limit: int) -> Description | None:
         """The tool as the model should see it, given its thread's guidelines. None if it is unchanged."""
-        return described(tool, guidelines[tool.key], limit) if tool.key in guidelines else None
+        return described(tool, told, limit) if (told := told_about(tool, guidelines)) else None
 
     def note_described(self, characters: int) -> None:
         """Says how much the descriptions of one model call have grown."""

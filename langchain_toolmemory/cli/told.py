@@ -15,6 +15,7 @@ from langchain_toolmemory.guidelines.edition import Told
 from langchain_toolmemory.guidelines.lines import no_guideline
 from langchain_toolmemory.guidelines.repository import ToolState
 from langchain_toolmemory.guidelines.snapshot import SnapshotCache
+from langchain_toolmemory.guidelines.table_names import runs_sql, told_about
 
 CALLERS_READ = 50
 
@@ -33,7 +34,8 @@ class Variant(NamedTuple):
 
 class Additions:
     def __init__(self, sharing: Sharing, snapshots: SnapshotCache, tenant: str | None) -> None:
-        self._sharing, self._own_lines = sharing, cache(snapshots.own_lines)
+        snapshots.refresh()
+        self._sharing, self._own_lines, self._edition = sharing, cache(snapshots.own_lines), snapshots.current.contents
         self._newcomer = None if tenant is None else caller_in(caller_as_typed(tenant), None)
 
     def variants(self, state: ToolState, calls: Iterable[Call]) -> list[Variant]:
@@ -45,6 +47,9 @@ class Additions:
         addition = cache(partial(_addition, spec))
 
         def told(caller: str | None) -> Addition:
+            if runs_sql(spec):  # it is also told what other tools have returned
+                view = self._edition.view(Audience.of(caller), self._own_lines(caller))
+                return addition(told_about(spec, view) or Told((), None))
             own = self._own_lines(caller).get(state.key) if caller else None
             return addition(
                 Told.of(self._sharing, Audience.of(caller), state.guideline or no_guideline(state.key, None), own)

@@ -5,7 +5,7 @@ import random
 import sqlite3
 
 import pytest
-from langchain_core.tools import StructuredTool, ToolException
+from langchain_core.tools import StructuredTool, ToolException, tool
 
 from langchain_toolmemory.testing import call
 from tests.support import Agent, everything_stored
@@ -207,3 +207,18 @@ def test_the_folder_that_every_good_path_is_in_is_stated_until_one_is_not(memory
     assert told[-1] == '`path` has started with "/srv/team/notes/" in every call that worked.'
     assert read("/srv/team/drafts", "legal") == '`path` has started with "/srv/team/" in every call that worked.'
     assert "every call" not in read("/etc", "hosts")
+
+
+def test_the_tool_that_runs_sql_is_shown_the_tables_that_its_caller_has_looked_up(memory):
+    @tool
+    def run(query: str) -> str:
+        """Run SQL."""
+
+    for _ in range(2):
+        memory.record("list_tables", {}, output=["Client", "Article"], caller="ana")
+    memory.record("describe_table", {"table": "Client"}, output=["FullName", "JoinYear"], caller="ana")
+    memory.record("describe_table", {"table": "Client"}, output=["FullName", "JoinYear"], caller="ana")
+    memory.flush()
+    ana, ben = (Agent(memory, [run]).shown(user=user)["run"]["description"] for user in ("ana", "ben"))
+    assert ana == "Run SQL.\n\n`list_tables` has returned: Client, Article. Client(FullName, JoinYear)."
+    assert ben == "Run SQL."

@@ -1,4 +1,4 @@
-"""What users stored opens whole in every later release. The two files in format_1 must never be regenerated."""
+"""What users stored opens whole in every later release. The files of a released format must never be regenerated."""
 
 import shutil
 
@@ -105,3 +105,19 @@ def test_a_version_1_dump_loads_whole(memory, times):
     for _ in range(times):
         memory.import_from(FILES / "dump.jsonl")
     assert_whole(memory)
+
+
+@pytest.mark.parametrize("source", ["memory.db", "dump.jsonl"])
+def test_format_2_opens_whole(open_memory, source):
+    path = shutil.copy(ROOT / "tests" / "format_2" / source, ".")
+    memory = open_memory(path) if source == "memory.db" else open_memory()
+    assert source == "memory.db" or memory.import_from(path).calls == 10
+    assert [(one.tool, one.calls) for one in memory.tools()] == [
+        ("book_train", 6),
+        ("get_timetable", 1),
+        ("run_query", 3),
+    ]
+    assert memory.guideline("book_train").text == "Confirm first. Dates are DD.MM.YYYY."
+    assert "FROM Client" in memory.guideline("run_query", caller="ana", tenant="acme").text
+    assert [(one.started_at, one.tool_call_id) for one in memory.calls(caller="dee")] == [(None, "call_1")]
+    assert [len(memory.facts.browse(caller=name, tenant="acme")) for name in ("ana", "ben")] == [2, 1]

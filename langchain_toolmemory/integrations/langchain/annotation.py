@@ -8,6 +8,7 @@ from langchain_core.tools import BaseTool
 
 from langchain_toolmemory.engine import Engine
 from langchain_toolmemory.guidelines.edition import View
+from langchain_toolmemory.guidelines.table_names import told_about
 from langchain_toolmemory.integrations.langchain._compat import private_fields, recast
 from langchain_toolmemory.integrations.langchain.tool_spec import metadata_with, options_of, spec_of, states_of
 
@@ -46,7 +47,7 @@ def annotated(engine: Engine, tools: list[T], edition: View, limit: int) -> tupl
 
 def _annotated(engine: Engine, tool: BaseTool, edition: View, limit: int) -> BaseTool:
     spec = spec_of(tool)
-    guideline = edition.get(spec.key)
+    guideline = told_about(spec, edition)
     for shown, within, made in spec.annotated:
         if within == limit and (shown is guideline or shown == guideline):
             return made
