@@ -33,7 +33,8 @@ def failure(code: int, message: str) -> Json:
 
 
 class Channel:
-    def __init__(self, streams: Any) -> None:
+    def __init__(self, streams: Any, *, answers_bad_messages: bool = False) -> None:
+        self._answers_bad_messages = answers_bad_messages
         self._read, self._write = streams[:2]
         self.protocol: str | None = None
 
@@ -41,7 +42,7 @@ class Channel:
         with suppress(anyio.ClosedResourceError):
             async for item in self._read:
                 if isinstance(item, Exception):
-                    if message := _salvaged(item):
+                    if not self._answers_bad_messages and (message := _salvaged(item)):
                         yield message
                 else:
                     fields = {
@@ -117,4 +118,4 @@ async def standard_streams() -> AsyncIterator[Channel]:
 
     source: Any = lines()
     async with stdio_server(source) as streams:
-        yield Channel(streams)
+        yield Channel(streams, answers_bad_messages=not _WRAPPED)
