@@ -15,6 +15,7 @@ from langchain_toolmemory.core.caller import is_given
 from langchain_toolmemory.core.messages import context_value, fields_of, role_of, text_of
 from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.importers.imported_call import (
+    UNIQUE_FROM,
     ImportedCall,
     as_bytes,
     first_of,
@@ -55,6 +56,8 @@ def conversation_calls(record: Mapping[str, Any], messages: Iterable[Any], tools
     named = (record.get("user_id"), record.get("user"), context_value(record.get("metadata"), "user_id"))
     caller = next(filter(is_given, named), None)
     so_far, specifications = xxhash.xxh3_128(as_bytes((name, caller))), specifications_in(tools)
+    # A bare "id" may name one request of a conversation, so its calls are also known without it.
+    history = xxhash.xxh3_128(as_bytes((caller, first_of(record, "thread_id", "session_id", "conversation_id"))))
     at, request = time_in(record), None
     said: list[str] = [text] if (text := text_of(first_of(record, "system", "instructions"))) else []
     asked: list[_Asked] = []
@@ -62,7 +65,8 @@ def conversation_calls(record: Mapping[str, Any], messages: Iterable[Any], tools
         if not (role := role_of(fields)):
             raise InputError(f"message {position} has no role")
         content = fields.get("content")
-        so_far.update(as_bytes((role, text_of(content))))
+        so_far.update(message := as_bytes((role, text_of(content))))
+        history.update(message)
         at = time_in(fields) or at
         found: list[tuple[_Asked, Any, str | None]] = []
         if role in ("user", "system"):
@@ -88,9 +92,11 @@ def conversation_calls(record: Mapping[str, Any], messages: Iterable[Any], tools
             found = [(match, None, text_of(content) or as_message(content or "")) if failed else (match, content, None)]
         for call, output, error in found:
             so_far.update(b"call")
+            history.update(as_bytes((call.id, call.tool, call.args)))
             name = so_far.hexdigest()[:16] if name is None else name
             yield ImportedCall(
                 fingerprint=xxhash.xxh3_128_digest(as_bytes(fields["uid"])) if fields.get("uid") else so_far.digest(),
+                copy_key=history.digest() if len(str(call.id)) >= UNIQUE_FROM else None,
                 tool=call.tool,
                 args=call.args,
                 output=output,

@@ -18,12 +18,16 @@ from langchain_toolmemory.core.call import Status
 from langchain_toolmemory.core.clock import DAY, read_time
 from langchain_toolmemory.errors import InputError
 
+UNIQUE_FROM = 16  # characters; a shorter id, such as "call_0", is unique only within its thread
+
 _TIME_FIELDS = ("timestamp", "created_at", "create_time", "time")
 _encode = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
 
 
 class ImportedCall(Struct, kw_only=True):
     fingerprint: bytes
+    copy_key: bytes | None = None
+    """The same for every copy of this call in a log that repeats the history with each request."""
     tool: str
     args: Any
     output: Any = None

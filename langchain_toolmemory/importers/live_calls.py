@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from langchain_toolmemory.core.call import Call
+from langchain_toolmemory.importers.imported_call import UNIQUE_FROM
 from langchain_toolmemory.recording.call_log import CallLog, LogEntry
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import calls
 
-_UNIQUE_FROM = 16  # characters; a shorter id, such as "call_0", is unique only within its thread
 _SAME_MOMENT = 0.05  # seconds between two handlers' readings of one clock
 
 
@@ -30,7 +30,7 @@ def not_recorded_live(
         candidates = [
             old
             for old in (*by_id.get(new.tool_call_id, ()), *by_id.get(new.run_id, ()))
-            if old.run_id == new.run_id or len(new.tool_call_id or "") >= _UNIQUE_FROM or old.thread_id == new.thread_id
+            if old.run_id == new.run_id or len(new.tool_call_id or "") >= UNIQUE_FROM or old.thread_id == new.thread_id
         ]
         if new.trace_id and not candidates and not new.undated:  # a span need not have the call's id
             at = new.started_at.timestamp()

@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
-from langchain_toolmemory.importers.imported_call import Part
+from langchain_toolmemory.importers.imported_call import ImportedCall, Part
 
 _BATCH = 200
 
@@ -18,6 +18,7 @@ class Spool:
         self._db = sqlite3.connect("")
         self._db.executescript(
             "PRAGMA journal_mode=OFF; CREATE TABLE ready (items);"
+            "CREATE TABLE originals (copy_key PRIMARY KEY, fingerprint) WITHOUT ROWID;"
             "CREATE TABLE parts (format, source, name, at, value); CREATE INDEX groups ON parts (format, name)"
         )
         self._items: list[Any] = []
@@ -27,6 +28,10 @@ class Spool:
         self._db.close()
 
     def add(self, item: object) -> None:
+        if isinstance(item, ImportedCall) and item.copy_key:  # a copy takes the first one's fingerprint
+            self._db.execute("INSERT OR IGNORE INTO originals VALUES (?,?)", (item.copy_key, item.fingerprint))
+            first = self._db.execute("SELECT fingerprint FROM originals WHERE copy_key = ?", (item.copy_key,))
+            (item.fingerprint,) = first.fetchone()
         self._items.append(item)
         self.count += 1
         if len(self._items) == _BATCH:

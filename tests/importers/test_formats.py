@@ -172,3 +172,41 @@ def test_an_old_langfuse_trace_gives_its_failures_too(memory):
     spans = [{"id": n, "type": "SPAN", "name": "book", "startTime": at(n), **one} for n, one in enumerate(endings)]
     memory.import_from({"id": "trace", "observations": spans})
     assert [one.status for one in memory.calls()] == ["error", "success"]
+
+
+def test_a_request_log_that_repeats_its_history_counts_each_call_once(memory):
+    messages, log = [{"role": "user", "content": "Weather?"}], []
+    for step in range(3):
+        call_id = f"call_{step:024}"
+        messages += [
+            {"role": "assistant", "tool_calls": [{"id": call_id, "function": {"name": "weather", "arguments": "{}"}}]},
+            {"role": "tool", "tool_call_id": call_id, "content": "18 °C"},
+        ]
+        log += [{"id": f"request {step} of {user}", "user": user, "messages": list(messages)} for user in "ab"]
+    assert memory.import_from(log).calls == 6
+    assert [len(memory.calls(caller=user)) for user in "ab"] == [3, 3]
+    assert memory.import_from(log).calls == 0
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_responses_chained_by_id_give_their_calls(memory, order):
+    def chain(user):
+        asks = [{"type": "function_call", "call_id": n, "name": "weather", "arguments": "{}"} for n in "12"]
+        results = [[{"type": "function_call_output", "call_id": n, "output": f"{user} {n}"}] for n in "12"]
+        return [
+            {"id": f"{user}1", "user": user, "input": "Weather?", "output": asks[:1]},
+            {
+                "id": f"{user}2",
+                "user": user,
+                "previous_response_id": f"{user}1",
+                "input": results[0],
+                "output": asks[1:],
+            },
+            {"id": f"{user}3", "user": user, "previous_response_id": f"{user}2", "input": results[1]},
+        ]
+
+    log = [*chain("a"), *chain("b")][::order]
+    assert memory.import_from(log).calls == 4
+    for user in "ab":
+        assert sorted(record.output for record in memory.calls(caller=user)) == [f"{user} 1", f"{user} 2"]
+    assert memory.import_from(log).calls == 0
