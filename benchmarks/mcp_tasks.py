@@ -19,21 +19,12 @@ CITIES = {
     "Cairo": "Africa/Cairo", "Lima": "America/Lima", "Dubai": "Asia/Dubai", "Oslo": "Europe/Oslo",
     "Mumbai": "Asia/Kolkata", "Boston": "America/New_York", "Munich": "Europe/Berlin", "Osaka": "Asia/Tokyo",
     "Seattle": "America/Los_Angeles", "Nairobi": "Africa/Nairobi", "Lisbon": "Europe/Lisbon", "Seoul": "Asia/Seoul",
+    "Milan": "Europe/Rome", "Beijing": "Asia/Shanghai", "Dallas": "America/Chicago", "Geneva": "Europe/Zurich",
+    "Kyoto": "Asia/Tokyo", "Bogota": "America/Bogota",
 }  # fmt: skip
 TOPICS = [
-    "budget",
-    "hiring",
-    "launch",
-    "travel",
-    "pricing",
-    "backup",
-    "safety",
-    "design",
-    "survey",
-    "legal",
-    "audit",
-    "rota",
-]
+    "budget", "hiring", "launch", "travel", "pricing", "backup", "safety", "design", "survey", "legal", "audit", "rota",
+]  # fmt: skip
 SCHEMA = """CREATE TABLE Client (ClientId INTEGER PRIMARY KEY, FullName TEXT, HomeCountry TEXT, JoinYear INTEGER);
 CREATE TABLE ProductRange (RangeId INTEGER PRIMARY KEY, RangeName TEXT);
 CREATE TABLE Article (ArticleId INTEGER PRIMARY KEY, Label TEXT, RangeId INTEGER, ListPrice REAL, OnHand INTEGER);
@@ -45,7 +36,6 @@ class Task(NamedTuple):
     request: str
     tool: str
     args: dict[str, Any]
-    new_kind: bool = False
 
 
 def build(folder: Path) -> None:
@@ -104,58 +94,78 @@ def _sql(kind: int, at: int) -> Task:
         (f"How many orders over {price} were shipped with {carrier}?", f"COUNT(*) FROM Purchase WHERE CarrierName = '{carrier}' AND Amount > {price}"),
         (f"How many units are in stock of products that cost under {price}?", f"SUM(OnHand) FROM Article WHERE ListPrice < {price}"),
         (f"What is the name of the first customer who signed up in {year}?", f"FullName FROM Client WHERE JoinYear = {year} ORDER BY ClientId LIMIT 1"),
-        # The history has none of these.
+        # The history has none of the rest. These five are for practice.
         (f"What is the largest order shipped with {carrier} worth?", f"MAX(Amount) FROM Purchase WHERE CarrierName = '{carrier}'"),
         (f"How many products are in the {group} category?", f"COUNT(*) {in_range} WHERE RangeName = '{group}'"),
         (f"How many orders were placed by customers who signed up in {year}?", f"COUNT(*) {bought} WHERE JoinYear = {year}"),
         (f"How many customers from {country} signed up after {year}?", f"COUNT(*) FROM Client WHERE HomeCountry = '{country}' AND JoinYear > {year}"),
         (f"What is the price of the product called Item {price % 399}?", f"ListPrice FROM Article WHERE Label = 'Item {price % 399}'"),
-        # Practice alone.
-        (f"How many products have more than {10 * at} units in stock?", f"COUNT(*) FROM Article WHERE OnHand > {10 * at}"),
-        (f"What is the total value of orders shipped with {carrier}?", f"SUM(Amount) FROM Purchase WHERE CarrierName = '{carrier}'"),
+        # And these six are scored.
+        (f"Which country does the customer named Client {price % 399} live in?", f"HomeCountry FROM Client WHERE FullName = 'Client {price % 399}'"),
+        (f"How many orders are worth less than {price}?", f"COUNT(*) FROM Purchase WHERE Amount < {price}"),
+        (f"How many units are in stock in the {group} category?", f"SUM(OnHand) {in_range} WHERE RangeName = '{group}'"),
+        (f"How many orders from customers in {country} were shipped with {carrier}?", f"COUNT(*) {bought} WHERE HomeCountry = '{country}' AND CarrierName = '{carrier}'"),
+        (f"How many customers signed up before {year}?", f"COUNT(*) FROM Client WHERE JoinYear < {year}"),
+        (f"What is the lowest price among products with more than {10 * at} units in stock?", f"MIN(ListPrice) FROM Article WHERE OnHand > {10 * at}"),
     ][kind]  # fmt: skip
-    return Task("sqlite", request, "read_query", {"query": f"SELECT {query}"}, kind > 5)
+    return Task("sqlite", request, "read_query", {"query": f"SELECT {query}"})
 
 
-def _others(folder: Path, at: int, *, new: bool) -> list[Task]:
-    """Two requests for each of the other servers."""
-    cities, topic, repo, files = list(CITIES), TOPICS[at % 12], str(folder / "repo"), folder / "files"
-    city, other, count = cities[at % 16], cities[(at + 3) % 16], 2 + at % 5
-    zones = {"source_timezone": CITIES[city], "time": f"{6 + at % 6:02}:30", "target_timezone": CITIES[other]}
+def _others(folder: Path, at: int, kind: int) -> list[Task]:
+    """Two requests for each of the other servers: of the history's kind, of one for practice, or of a scored one."""
+    cities, topic, repo, files = (
+        list(CITIES),
+        TOPICS[at if at < 5 else 5 + at % 7],
+        str(folder / "repo"),
+        folder / "files",
+    )
+    city, other, count, hour = cities[at], cities[at + 3], 2 + at % 5, 6 + at % 6
+    zones = {"source_timezone": CITIES[city], "time": f"{hour:02}:30", "target_timezone": CITIES[other]}
     note, place = str(files / "notes" / f"{topic}.txt"), ("drafts", "archive")[at % 2]
+    latest = ("What was the very latest commit?", "Show only the newest entry of the history.", "Give me the most recent commit alone.")  # fmt: skip
     found = [
-        ("time", f"What time is it in {city}?", f"I want to ring our office in {city}. What does its clock say?", "get_current_time", {"timezone": CITIES[city]}, {}),
-        ("time", f"Convert {zones['time']} in {city} to {other} time.", f"A call starts at half past {6 + at % 6} in the morning in {city}. When is that in {other}?", "convert_time", zones, {}),
-        ("git", f"Show the last {count} commits.", ("What was the very latest commit?", "Show only the newest entry of the history.", "Give me the most recent commit alone.")[at % 3], "git_log", {"repo_path": repo, "max_count": count}, {"max_count": 1}),
-        ("git", f"Show the commit at the tip of the {topic} branch.", f"What did commit HEAD~{count} change?", "git_show", {"repo_path": repo, "revision": topic}, {"revision": f"HEAD~{count}"}),
-        ("filesystem", f"Read my note {topic}.txt.", f"Show the first line of my note {topic}.txt.", "read_text_file", {"path": note}, {"head": 1}),
-        ("filesystem", f"What is in the {place} folder?", "Which files are in the notes folder?", "list_directory", {"path": str(files / place)}, {"path": str(files / "notes")}),
+        ("time", "get_current_time", {"timezone": CITIES[city]}, [
+            (f"What time is it in {city}?", {}),
+            (f"I want to ring our office in {city}. What does its clock say?", {}),
+            (f"Is it still working hours in {city} right now?", {})]),
+        ("time", "convert_time", zones, [
+            (f"Convert {zones['time']} in {city} to {other} time.", {}),
+            (f"A call starts at half past {hour} in the morning in {city}. When is that in {other}?", {}),
+            (f"What time will it be in {other} when the shop in {city} opens at {hour} am?", {"time": f"{hour:02}:00"})]),
+        ("git", "git_log", {"repo_path": repo, "max_count": count}, [
+            (f"Show the last {count} commits.", {}),
+            (latest[at % 3], {"max_count": 1}),
+            (f"What were the {('two', 'three', 'four')[at % 3]} most recent changes to the project?", {"max_count": 2 + at % 3})]),
+        ("git", "git_show", {"repo_path": repo, "revision": topic}, [
+            (f"Show the commit at the tip of the {topic} branch.", {}),
+            (f"What did commit HEAD~{count} change?", {"revision": f"HEAD~{count}"}),
+            (f"Which file was added in revision {topic}~1?", {"revision": f"{topic}~1"})]),
+        ("filesystem", "read_text_file", {"path": note}, [
+            (f"Read my note {topic}.txt.", {}),
+            (f"Show the first line of my note {topic}.txt.", {"head": 1}),
+            (f"What are the last two lines of my note {topic}.txt?", {"tail": 2})]),
+        ("filesystem", "list_directory", {"path": str(files / place)}, [
+            (f"What is in the {place} folder?", {}),
+            ("Which files are in the notes folder?", {"path": str(files / "notes")}),
+            (("Which folders do I have at the top level?", "Name every file that I keep under notes.", "List my top-level folders.")[at % 3], {"path": str(files / "notes" if at % 3 == 1 else files)})]),
     ]  # fmt: skip
-    return [
-        Task(server, novel if new else usual, tool, args | changes if new else args, new)
-        for server, usual, novel, tool, args, changes in found
-    ]
+    return [Task(server, kinds[kind][0], tool, args | kinds[kind][1]) for server, tool, args, kinds in found]
 
 
 def history(folder: Path) -> list[Task]:
-    """Forty for each tool. They use the first eight cities and topics; the scored ones use the rest."""
-    return [
-        task
-        for at in range(40)
-        for task in (_sql(at % 6, at // 6), *_others(folder, at % 8 if at % 8 < 5 else at % 5, new=False))
-    ]
+    """Forty for each tool. They use the first eight cities and five topics, which no other request does."""
+    return [task for at in range(40) for task in (_sql(at % 6, at // 6), *_others(folder, at % 5, 0))]
 
 
 def scored(folder: Path) -> list[Task]:
-    sql = [_sql(kind, 7) for kind in range(6)] + [_sql(kind, 8) for kind in range(6)]
-    sql += [_sql(6 + at % 5, 1 + at // 5 * 3 + at % 2) for at in range(12)]
-    return sql + [task for at in (8, 9, 10) for new in (False, True) for task in _others(folder, at, new=new)]
+    sql = [_sql(kind, at) for at in (9, 10) for kind in range(6)]
+    sql += [_sql(kind, at) for at in (2, 5) for kind in range(11, 17)]
+    return sql + [task for at in (16, 17, 18) for kind in (0, 2) for task in _others(folder, at, kind)]
 
 
 def practice(folder: Path) -> list[Task]:
-    return [_sql(kind, at) for at in (2, 3) for kind in (0, 2, 11, 12)] + [
-        task for at in (11, 13) for task in _others(folder, at, new=False)
-    ]
+    sql = [_sql(kind, 7) for kind in range(6)] + [_sql(6 + at % 5, 1 + at // 5 * 3 + at % 2) for at in range(10)]
+    return sql + [task for at in (8, 9) for kind in (0, 1) for task in _others(folder, at, kind)]
 
 
 def unaided(folder: Path) -> list[Task]:

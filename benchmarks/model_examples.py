@@ -13,8 +13,8 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, nullcontext, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -111,12 +111,10 @@ class Trial:
             results = [one for one in messages if isinstance(one, ToolMessage)]
             if "steps" in options:
                 answer = messages[-1].text.replace(",", "").lower()
-                verdict = (
-                    "right"
-                    if all(re.search(rf"(?<![\d.]){re.escape(part)}(?!\d)", answer) for part in _answer(task, expected))
-                    else "wrong"
-                )
-            elif not results or results[0].status == "error" or outcome_of(results[0].text).kind:
+                stated = all(re.search(rf"(?<![\d.])(?:{part})(?!\d)", answer) for part in _answer(task, expected))
+                # An apology may repeat a word of the request that the answer has too.
+                verdict = "right" if stated and not all(map(_failed, results)) else "wrong"
+            elif not results or _failed(results[0]):
                 verdict = "failed"
             else:
                 verdict = "right" if _agrees(task, expected, _gist(task, results[0].text)) else "wrong"
@@ -134,6 +132,10 @@ def _show(verdict: str, task: Task, messages: list[Any]) -> None:
     if os.environ.get("SHOW"):
         calls = [(c["name"], c["args"]) for one in messages if isinstance(one, AIMessage) for c in one.tool_calls]
         print(verdict, task.request, calls, repr(messages[-1].text[:80]), flush=True)
+
+
+def _failed(result: ToolMessage) -> bool:
+    return result.status == "error" or bool(outcome_of(result.text).kind)
 
 
 def _gist(task: Task, result: str) -> Any:
@@ -161,15 +163,17 @@ def _agrees(task: Task, expected: Any, found: Any) -> bool:
 
 
 def _answer(task: Task, expected: Any) -> list[str]:
-    """What a right answer must mention."""
+    """Patterns of what a right answer must mention."""
     if task.server == "sqlite":
-        return [value.lower() for value in expected[0]]
+        return [re.escape(value.lower()) for value in expected[0]]
     if task.tool == "convert_time":
-        return [expected[:5].removeprefix("0")] if expected[:2] < "13" else [expected[2:5]]
+        hour = int(expected[:2])
+        return [f"0?(?:{hour}|{hour % 12 or 12}){expected[2:5]}"]
     return list(dict.fromkeys(re.findall(r"(?<=add the )\w+|(?<=code )\d+|(?<=\] )\w+", expected.lower())))
 
 
-async def _rows(bench: Bench) -> list[Row]:
+@asynccontextmanager
+async def trial_on_servers(bench: Bench) -> AsyncIterator[Trial]:
     mcp_tasks.build(FOLDER)
     settings = {
         name: {
@@ -179,7 +183,7 @@ async def _rows(bench: Bench) -> list[Row]:
         }
         for name, arguments in SERVERS.items()
     }
-    client, tools, rows = MultiServerMCPClient(settings), {}, []
+    client, tools = MultiServerMCPClient(settings), {}
     async with AsyncExitStack() as stack:
         for name in SERVERS:
             tools[name] = await load_mcp_tools(await stack.enter_async_context(client.session(name)), server_name=name)
@@ -187,6 +191,12 @@ async def _rows(bench: Bench) -> list[Row]:
                 tool.handle_tool_error = True
         trial = Trial(bench, tools)
         trial.restore()
+        yield trial
+
+
+async def _rows(bench: Bench) -> list[Row]:
+    rows: list[Row] = []
+    async with trial_on_servers(bench) as trial:
         tasks = (mcp_tasks.practice if os.environ.get("PRACTICE") else mcp_tasks.scored)(FOLDER)
         sql, learned = [task for task in tasks if task.server == "sqlite"], await trial.scripted_history()
 
