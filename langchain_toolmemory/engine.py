@@ -19,8 +19,9 @@ from langchain_toolmemory.guidelines.checks import broken_lines, repaired, rules
 from langchain_toolmemory.guidelines.description import Description, described
 from langchain_toolmemory.guidelines.due import Due
 from langchain_toolmemory.guidelines.edition import View
-from langchain_toolmemory.guidelines.hints import HINT, hints_for, name_hints, nearest_tool
+from langchain_toolmemory.guidelines.hints import HINT, hints_for, nearest_tool
 from langchain_toolmemory.guidelines.lines import Line
+from langchain_toolmemory.guidelines.name_hints import name_hints
 from langchain_toolmemory.guidelines.notes import NoteRequest, NoteWriter
 from langchain_toolmemory.guidelines.scheduler import Scheduler
 from langchain_toolmemory.guidelines.snapshot import SnapshotCache
@@ -144,7 +145,9 @@ class Engine:
             logged = self._recorder.logged_args(pending.tool.name, args)
             rules = broken_lines(rules, view_of(logged, pending.definition, pending.mentions, pending.after))
         thread, steps = self._pins.known(pending.identity, renew=False), context.steps or ()
-        names = name_hints(pending, args, thread.guidelines if thread else {}, steps, real_tools)
+        names = name_hints(
+            pending.tool, args, pending.error or "", thread.guidelines if thread else {}, steps, real_tools
+        )
         told += hints_for(pending, args, rules, names, steps)
         hint = HINT + " ".join(told) if told else ""
         if self._metrics and hint:

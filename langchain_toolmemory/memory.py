@@ -51,6 +51,7 @@ from langchain_toolmemory.guidelines.learner import Learner
 from langchain_toolmemory.guidelines.notes import NoteWriter
 from langchain_toolmemory.guidelines.publisher import Publisher
 from langchain_toolmemory.guidelines.scheduler import Scheduler
+from langchain_toolmemory.guidelines.scores import Scores
 from langchain_toolmemory.guidelines.snapshot import SnapshotCache
 from langchain_toolmemory.guidelines.thread_pins import ThreadPins
 from langchain_toolmemory.importers.converter import Converter
@@ -386,7 +387,7 @@ class ToolMemory:
     def feedback(self, call_id: str, score: float) -> None:
         """Says how useful a call's result was, from 0 to 1. It replaces any earlier score, the judge's too."""
         self._writer.wait_until_written()
-        self._learner.feedback(call_id, checked_fraction(score, "score"))
+        Scores(self._db, self._log, self._learner).feedback(call_id, checked_fraction(score, "score"))
         self._snapshots.refresh()
 
     def summarize(self, tools: Iterable[str] | None = None, *, recent: int = RECENT) -> list[Guideline]:
@@ -401,9 +402,7 @@ class ToolMemory:
         self._snapshots.refresh()
         current = sorted(self._snapshots.current.contents.guidelines.items())
         return [
-            one.public([line for line in self._sharing.told(STRANGER, one) if line.kind != "correction"])
-            for key, one in current
-            if names is None or key.name in names
+            self._sharing.guideline_for(STRANGER, one) for key, one in current if names is None or key.name in names
         ]
 
     def guideline(
@@ -658,6 +657,7 @@ class ToolMemory:
         def committed() -> None:
             self._settings_stored = True
             self._background.start()
+            self._chooser.note([entry.call for entry in entries])
             if changed:
                 with suppress(ToolMemoryError):  # the next poll will do it
                     self._snapshots.refresh()

@@ -1,7 +1,7 @@
 """What an adapter tells the engine about the run that a call belongs to."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -19,7 +19,7 @@ class Step(Struct, gc=False):
     failure: FailureKind | None = None
 
 
-class Message(NamedTuple):
+class Message(Struct, frozen=True, gc=False):
     """A message on its way to the model. Notes go on a request, or on the summary that replaced some."""
 
     role: Literal["request", "summary", "reply", "other"]

@@ -4,8 +4,9 @@ A path is `name`, `name.field` inside an object, or `name[]` for the items of a 
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
+from itertools import islice, repeat
 from typing import Any
 
 import msgspec
@@ -81,6 +82,8 @@ class ToolSpec:
 
 
 _UNDECLARED = Parameter(free_form=True)
+_ITEM = object()
+"""In place of a name, for an item of a list."""
 
 
 def define(description: str, schema: Mapping[str, Any], read_only: bool | None = None) -> ToolSchema:
@@ -198,24 +201,25 @@ def is_name(key: object) -> bool:
 
 def values_by_path(args: Any, definition: ToolSchema | None = None) -> list[tuple[str, Any]]:
     """Every value in a call's arguments, containers included, without entering free-form mappings."""
-    return _inside(args, "", definition, 1) if isinstance(args, dict) else []
-
-
-def _inside(container: Any, path: str, definition: ToolSchema | None, depth: int) -> list[tuple[str, Any]]:
-    if not isinstance(container, dict):
-        found = [(f"{path}[]", item) for item in container[:MAX_ITEMS_READ]]
-    elif not path:
-        found = [pair for pair in container.items() if is_name(pair[0])]
-    elif definition and definition.parameters.get(path, _UNDECLARED).free_form:
-        return []
-    else:
-        found = [(f"{path}.{name}", value) for name, value in container.items() if is_name(name)]
-    values = []
-    for pair in found[:MAX_PATHS]:
-        values.append(pair)
-        if isinstance(pair[1], (dict, list, tuple)) and depth < MAX_PATH_DEPTH:
-            values += _inside(pair[1], pair[0], definition, depth + 1)
+    values: list[tuple[str, Any]] = []
+    if isinstance(args, dict):
+        _add_values(values, args.items(), "", definition, 1)
     return values
+
+
+def _add_values(
+    values: list[tuple[str, Any]], items: Iterable[Any], prefix: str, definition: ToolSchema | None, depth: int
+) -> None:
+    for name, value in islice(items, MAX_PATHS):
+        if name is not _ITEM and not is_name(name):
+            continue
+        values.append((path := prefix if name is _ITEM else prefix + name, value))
+        if type(value) is str or depth == MAX_PATH_DEPTH:
+            continue
+        if isinstance(value, (list, tuple)):
+            _add_values(values, zip(repeat(_ITEM), value[:MAX_ITEMS_READ]), f"{path}[]", definition, depth + 1)
+        elif isinstance(value, dict) and not (definition and definition.parameters.get(path, _UNDECLARED).free_form):
+            _add_values(values, value.items(), f"{path}.", definition, depth + 1)
 
 
 def read_only_hint(hints: Mapping[str, Any]) -> bool | None:

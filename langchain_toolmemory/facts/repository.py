@@ -43,6 +43,9 @@ class FactRepository(Erasable):
         self._since = in_namespace.where(facts.c.revision > bindparam("revision")).order_by(facts.c.revision)
         self._in_slot = in_namespace.where(facts.c.slot == bindparam("slot")).order_by(facts.c.revision)
         self._stating = in_namespace.where(facts.c.statement == bindparam("statement"), facts.c.current)
+        self._project = select(thread_projects.c.project).where(
+            db.in_workspace(thread_projects, caller=bindparam("caller"), thread_id=bindparam("thread_id"))
+        )
         self._by_id = select(facts).where(db.in_workspace(facts), facts.c.id.in_(bindparam("ids", expanding=True)))
 
     def namespace_for(self, caller: str, owner: str) -> str:
@@ -113,9 +116,7 @@ class FactRepository(Erasable):
         db, which = self._db, {"caller": str(identity.caller), "thread_id": conversation}
         with db.write() if choice else db.read() as connection:
             db.upsert(connection, thread_projects, [{**which, "project": choice}] if choice else [], replace=False)
-            project: str | None = connection.scalar(
-                select(thread_projects.c.project).where(db.in_workspace(thread_projects, **which))
-            )
+            project: str | None = connection.scalar(self._project, which)
         return project
 
     def erase(self, connection: Connection, erasure: Erasure) -> dict[str, int]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from langchain_toolmemory.core.context import CallContext
-from langchain_toolmemory.errors import InputError
+from langchain_toolmemory.errors import ErrorBoundary, InputError
 from langchain_toolmemory.facts.api import Facts
 from langchain_toolmemory.facts.fact import UNNAMED_AGENT, USER, checked_text, newest_first
 from langchain_toolmemory.facts.repository import FactRepository
@@ -183,6 +183,16 @@ def fact_functions(current: Callable[[], FactToolContext], *, has_model: bool) -
 
     functions: list[Callable[..., object]] = [remember, recall, browse_memory, edit_memory, forget]
     return [*functions, ingest_conversation, search_memory] if has_model else functions
+
+
+def answer_of(tool: Callable[[], object]) -> tuple[str, bool]:
+    """What the model reads, and whether the call failed."""
+    with ErrorBoundary("a memory tool"):
+        try:
+            return as_json(tool()), False
+        except InputError as error:
+            return str(error), True
+    return "Memory is unavailable just now.", True  # the store's own message names its address
 
 
 def _item(apply: Callable[[Any], dict[str, Any]], item: object) -> dict[str, Any]:

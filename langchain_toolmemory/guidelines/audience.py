@@ -19,6 +19,7 @@ from langchain_toolmemory.rules.evidence import Witness
 from langchain_toolmemory.store.counters import read_counter
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.schema import counters
+from langchain_toolmemory.types import Guideline
 
 SharingOption = Literal["patterns", "tenant", "everything"]
 MAX_RULE_LINES = MAX_EXAMPLES = 8
@@ -97,6 +98,9 @@ class Sharing:
             chosen = _richest([line for line in lines if line.kind == kind])
             told += [_HEADING, *chosen[:MAX_EXAMPLES]] if chosen and kind == "example" else chosen
         return told
+
+    def guideline_for(self, audience: Audience, guideline: GuidelineVersion, own: Sequence[Line] = ()) -> Guideline:
+        return guideline.public([line for line in self.told(audience, guideline, own) if line.kind != "correction"])
 
 
 def _richest(lines: Sequence[Line]) -> list[Line]:

@@ -40,8 +40,7 @@ class Checker:
         own = self._snapshots.own_lines(caller).get(state.key) if caller else None
         if not (shown := state.guideline or (own and no_guideline(state.key, own.schema))):
             return None
-        lines = self._sharing.told(Audience.of(caller), shown, own.lines if own else ())
-        return shown.public([line for line in lines if line.kind != "correction"])
+        return self._sharing.guideline_for(Audience.of(caller), shown, own.lines if own else ())
 
     def check(self, tool: str, origin: str | None, args: Any, identity: Identity, request: str | None) -> list[Finding]:
         state, audience = self._learner.current(tool, origin), Audience.of(identity.caller)

@@ -1,7 +1,6 @@
 """What a model is told after a call has failed: facts that help with the next try, each once in a thread."""
 
 import json
-import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -11,21 +10,14 @@ import msgspec
 from langchain_toolmemory.core.call import NOWHERE, TRANSIENT
 from langchain_toolmemory.core.context import Step
 from langchain_toolmemory.core.messages import appended
-from langchain_toolmemory.guidelines.edition import View
-from langchain_toolmemory.guidelines.examples.masking import KEYWORDS, words_in
-from langchain_toolmemory.guidelines.examples.pool import blamed_words
 from langchain_toolmemory.guidelines.lines import Line
-from langchain_toolmemory.recording.listed_names import is_lookup, listed_names
 from langchain_toolmemory.recording.recorder import PendingCall
 from langchain_toolmemory.recording.thread_history import ThreadHistory, is_id
-from langchain_toolmemory.rules.base import quoted
 from langchain_toolmemory.rules.kinds import KINDS
 from langchain_toolmemory.rules.schema_check import schema_violations
-from langchain_toolmemory.search.terms import name_words
 
 HINT = "Hint: "
 _MOST = 3
-_MISSING = re.compile(r"(?i)no such|not found|does ?n[o']t exist|unknown|invalid|unrecogni[sz]ed|not valid")
 
 
 def hints_for(
@@ -54,54 +46,6 @@ def hints_for(
     if any(step.failure not in TRANSIENT for step in repeated):
         told += ["This exact call has already failed in this conversation.", *([] if told else schema[:1])]
     return told
-
-
-def name_hints(
-    pending: PendingCall, args: Any, view: View, steps: Sequence[Step | str | None], tools: Sequence[str]
-) -> list[str]:
-    """For a name that does not exist: the correction that worked, the nearest known names, or where to find them."""
-    error = pending.error or ""
-    if not (missing := _MISSING.search(error)) or not (blamed := blamed_words(args, error)):
-        return []
-    own = view[pending.tool].lines if pending.tool in view else ()
-    if corrections := [line.text for line in own if line.kind == "correction" and line.parameter in blamed]:
-        return corrections[:1]
-    lists = [
-        line.text.partition("returned: ")[2]
-        for key, told in view.items()
-        if key.origin == pending.tool.origin
-        for line in told.lines
-        if line.kind == "names"
-    ]
-    listed = [
-        name
-        for step in steps
-        if isinstance(step, Step) and not step.failure and is_lookup(step.tool)
-        for name in listed_names(step.result)
-    ]
-    known = {
-        word.lower(): word
-        for word in sorted(words_in([*lists, *listed, *(line.text for line in own if line.kind == "example")]))
-        if word.lower() not in KEYWORDS
-    }
-    hints = [
-        f"Known names close to {quoted(word)}: {', '.join(known[one] for one in near)}."
-        for word in sorted(blamed)[:2]
-        if known.get(word.lower()) != word and (near := get_close_matches(word.lower(), known, 3, 0.65))
-    ]
-    nouns = {
-        word.lower().removesuffix("s") for word in words_in(error[max(missing.start() - 30, 0) : missing.end() + 30])
-    }
-    nouns = {"describe", "schema", "column", "field"} if nouns & {"column", "field"} else nouns - {"list"}
-    lookups = [
-        name
-        for name in tools
-        if is_lookup(name)
-        and name != pending.tool.name
-        and nouns & {word.removesuffix("s") for word in name_words(name)}
-    ]
-    lookups.sort(key=lambda name: ("list" not in name, len(name)))
-    return hints or [f"`{name}` returns the names that exist." for name in lookups[:1]]
 
 
 def nearest_tool(name: str, real: Sequence[str]) -> list[str]:

@@ -13,6 +13,7 @@ from sqlalchemy import func, select
 from langchain_toolmemory.core.call import Call
 from langchain_toolmemory.errors import UnusableAnswerError
 from langchain_toolmemory.guidelines.learner import Learner
+from langchain_toolmemory.guidelines.scores import Scores
 from langchain_toolmemory.llm import BudgetedModel
 from langchain_toolmemory.recording.call_log import CallLog
 from langchain_toolmemory.redaction.masker import masked_text
@@ -48,7 +49,8 @@ class Verdicts(BaseModel):
 
 class Judge:
     def __init__(self, db: Database, log: CallLog, learner: Learner, model: BudgetedModel, scanner: Scanner) -> None:
-        self._db, self._log, self._learner, self._model, self._scanner = db, log, learner, model, scanner
+        self._db, self._log, self._model, self._scanner = db, log, model, scanner
+        self._scores = Scores(db, log, learner)
 
     def waiting_callers(self, *, ripe_only: bool) -> list[str | None]:
         query = select(calls.c.caller).where(self._db.in_workspace(calls), calls.c.unjudged.is_not(None))
@@ -87,7 +89,7 @@ class Judge:
                     call.summary, call.evaluation = clip(verdict.summary), clip(verdict.evaluation)
                 judged.append(call)
         with self._db.write() as connection:
-            self._learner.rescore(connection, judged)
+            self._scores.rescore(connection, judged)
 
 
 def _likeness(call: Call) -> object:

@@ -13,12 +13,12 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
 from langchain_toolmemory.core.call import NOWHERE, REQUEST, Call, ToolKey, map_contents
-from langchain_toolmemory.core.caller import is_alone, safe_name, tenant_of
-from langchain_toolmemory.errors import InputError
+from langchain_toolmemory.core.caller import tenant_of
 from langchain_toolmemory.guidelines.activity import Activity
 from langchain_toolmemory.guidelines.audience import witness_of
 from langchain_toolmemory.guidelines.evidence_repository import EvidenceRepository
 from langchain_toolmemory.guidelines.examples.learner import ExampleLearner
+from langchain_toolmemory.guidelines.folding import dispute, fold
 from langchain_toolmemory.guidelines.lines import Decision
 from langchain_toolmemory.guidelines.publisher import Publisher
 from langchain_toolmemory.guidelines.repository import ToolRepository, ToolState
@@ -27,18 +27,17 @@ from langchain_toolmemory.recording.call_log import CallLog, LogEntry
 from langchain_toolmemory.recording.side_effects import effect_of
 from langchain_toolmemory.recording.totals import Totals
 from langchain_toolmemory.redaction.masker import without_echoes
-from langchain_toolmemory.rules.base import CallView, Claim, ToolFacts
+from langchain_toolmemory.rules.base import ToolFacts
 from langchain_toolmemory.rules.evidence import Evidence
 from langchain_toolmemory.rules.inference import infer_rules
 from langchain_toolmemory.rules.kinds import KINDS
 from langchain_toolmemory.rules.traits import Worked
-from langchain_toolmemory.rules.view import broken, view_of_call
+from langchain_toolmemory.rules.view import view_of_call
 from langchain_toolmemory.store.database import Database
 from langchain_toolmemory.store.erasable import Erasable, Erasure
 from langchain_toolmemory.store.schema import calls, evidence, examples, tools
 
 _CALLS_TO_RELEARN = 5000
-_SETTLED_AFTER = 64
 
 
 class Learner(Erasable):
@@ -108,30 +107,6 @@ class Learner(Erasable):
             self.publisher.update(states[key])
         return states[key]
 
-    def feedback(self, call_id: str, score: float) -> None:
-        with self._db.write() as connection:
-            if not (found := self._log.fetch(connection, self._log.matching(id=safe_name(call_id)))):
-                raise InputError(f"There is no call with the id {call_id!r}.")
-            self.rescore(connection, [replace(found[0], score=score, scored_by="feedback")])
-
-    def rescore(self, connection: Connection, scored: Sequence[Call]) -> None:
-        """Stores new scores. Feedback outranks the judge, even if it arrived while the judge was thinking."""
-        with self.repository.editing(connection, {call.key for call in scored}) as states:
-            stored: list[Call] = []
-            for new in scored:
-                for old in self._log.fetch(connection, self._log.matching(id=new.id)):
-                    judged = new.scored_by == "judge"
-                    kept = old if judged and old.score is not None else new
-                    call = replace(old, score=kept.score, scored_by=None if kept.score is None else kept.scored_by)
-                    if judged and (old.args, old.output, old.request) == (new.args, new.output, new.request):
-                        call.summary, call.evaluation = new.summary, new.evaluation
-                    self._log.rewrite(connection, [call])
-                    states[call.key].totals.add([old], -1).add([call])
-                    stored.append(call)
-            for state in states.values():
-                self.examples.reweigh(connection, state, [call for call in stored if call.key == state.key])
-                self.publisher.update(state)
-
     def erase(self, connection: Connection, erasure: Erasure) -> dict[str, int]:
         db, theirs = self._db, erasure.rows(calls)
         used = select(calls.c.tool, calls.c.origin).where(db.in_workspace(calls), theirs)
@@ -197,7 +172,7 @@ class Learner(Erasable):
         """For lines that were approved somewhere else."""
         for call in self._log.executions(connection, state.key, _CALLS_TO_RELEARN) if decisions else ():
             if not call.failed and call.schema in (None, state.activity.schema):
-                _dispute(decisions, call, view_of_call(call, state.activity.definition))
+                dispute(decisions, call, view_of_call(call, state.activity.definition))
 
     def facts_about(self, connection: Connection, state: ToolState, worked: Worked) -> ToolFacts:
         @cache
@@ -243,7 +218,7 @@ class Learner(Erasable):
         ]  # the cache may answer one
         tenants = {str(tenant_of(caller) or "") for caller in {entry.call.caller for entry in entries}}
         found = self.evidence.load(connection, state.key, {"", *tenants})
-        self.infer(connection, state, found, _fold(state, found, executed))
+        self.infer(connection, state, found, fold(state, found, executed))
         self.examples.learn(connection, state, executed)
 
     def _relearn(
@@ -253,7 +228,7 @@ class Learner(Erasable):
         recent, definition = self._log.executions(connection, state.key, _CALLS_TO_RELEARN), state.activity.definition
         state.activity, found = Activity(definition), {tenant: Evidence() for tenant in old}
         state.activity.add(recent)
-        _fold(replace(state, decisions={}), found, recent)  # an operator has already weighed these calls
+        fold(replace(state, decisions={}), found, recent)  # an operator has already weighed these calls
         if state.pruned.calls or len(recent) == _CALLS_TO_RELEARN:
             # The failures behind a rule are often long gone from the log, because the rule has worked.
             found |= {
@@ -305,43 +280,3 @@ def _by_source(later: Iterable[Call]) -> dict[ToolKey, list[Call]]:
         ):
             found.setdefault(ToolKey(source, call.origin), []).append(call)
     return found
-
-
-def _fold(state: ToolState, found: Mapping[str, Evidence], executed: Iterable[Call]) -> set[str]:
-    """Returns the tenants whose rules may have changed; the empty name stands for all calls together."""
-    definition, schema, changed = state.activity.definition, state.activity.schema, set[str]()
-    claims: dict[str, list[Claim]] = {}
-    for rule in state.rules:
-        claims.setdefault(rule.tenant, []).append(rule.claim)
-    approved = [one for one in state.decisions.values() if one.line and one.line.claim]
-    for call in executed:
-        if call.schema not in (None, schema) or (call.failed and is_alone(call.caller or "")):
-            continue
-        view, witness = view_of_call(call, definition), witness_of(call.caller or call.id)
-        for tenant in ("", witness.tenant):
-            if own := found.get(tenant):
-                own.add(call, view, witness)
-                # Once a tool is well known, a plain success seldom shows anything new.
-                if (
-                    own.cases
-                    and tenant not in changed
-                    and (
-                        call.failed
-                        or call.retry
-                        or own.worked.successes < _SETTLED_AFTER
-                        or own.worked.successes % _SETTLED_AFTER == 0
-                        or any(broken(claim, view.traits) for claim in claims.get(tenant, ()))
-                    )
-                ):
-                    changed.add(tenant)
-        if approved and not call.failed:
-            _dispute(approved, call, view)
-    return changed
-
-
-def _dispute(decisions: Iterable[Decision], success: Call, view: CallView) -> None:
-    for decision in decisions:
-        line = decision.line
-        applies = line and (not line.approved_for or tenant_of(success.caller) in line.approved_for)
-        if line and applies and line.claim and broken(line.claim, view.traits):
-            decision.disputed = "a call that breaks it has worked"

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from langchain_toolmemory.core.call import FailureKind, ToolKey
 from langchain_toolmemory.core.clock import to_datetime
 from langchain_toolmemory.core.digests import text_digest
-from langchain_toolmemory.rules.base import Claim
+from langchain_toolmemory.rules.base import Claim, Disclosure
 from langchain_toolmemory.rules.evidence import Witness
 from langchain_toolmemory.rules.inference import Rule
 from langchain_toolmemory.rules.kinds import KINDS
@@ -119,6 +119,12 @@ def no_guideline(tool: ToolKey, schema: str | None) -> GuidelineVersion:
 def line_id(tool: ToolKey, lesson: Claim | str) -> str:
     named = (lesson.kind, lesson.parameter, lesson.accepts) if isinstance(lesson, Claim) else lesson
     return text_digest(repr((*tool, named)))[:5].hex()
+
+
+def content_line(tool: ToolKey, kind: LineKind, text: str, evidence: str, call: str, caller: str) -> Line:
+    """A line made of one caller's call, and so theirs. `caller` is a hash."""
+    reach = Reach(frozenset([caller]), disclosure=int(Disclosure.CONTENT))
+    return Line(kind, text, evidence, calls=[call], id=line_id(tool, text), reach=reach, successes=1, teacher=caller)
 
 
 def home_of(claim: Claim) -> str:

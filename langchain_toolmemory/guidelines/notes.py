@@ -103,7 +103,8 @@ class NoteWriter:
 
     def _write(self, wanted: NoteRequest, thread: PinnedThread) -> None:
         identity, new = wanted.context.identity, wanted.unanswered
-        self._pins.load_notes(identity, thread)
+        if not thread.new:
+            self._pins.load_notes(identity, thread)
         for kind, key in wanted.keys(wanted.summaries):
             if key not in thread.notes:
                 self._pins.add_note(identity, thread, key, _carried_over(wanted, kind, thread))

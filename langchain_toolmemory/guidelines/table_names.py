@@ -4,6 +4,8 @@ A model that is writing a query overlooks them in the look-ups' own descriptions
 """
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from langchain_toolmemory.core.tool_spec import ToolSpec
 from langchain_toolmemory.guidelines.edition import Told, ToldLine, View
@@ -14,21 +16,35 @@ _WRITES = re.compile(r"(?i)write|insert|update|delete").search
 _LISTED = re.compile(r'(?:For "(.*?)" it|It) has returned: (.*)\.').fullmatch
 
 
+class Listing(NamedTuple):
+    """What a look-up has returned, about one subject or none."""
+
+    tool: str
+    subject: str
+    names: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.subject}({self.names})." if self.subject else f"`{self.tool}` has returned: {self.names}."
+
+
+def listings_in(view: View, origin: str) -> Iterator[Listing]:
+    for key, told in view.items():
+        for line in told.lines if key.origin == origin else ():
+            if line.kind == "names" and (listed := _LISTED(line.text)):
+                yield Listing(key.name, listed[1] or "", listed[2])
+
+
 def told_about(tool: ToolSpec, view: View) -> Told | None:
     told = view.get(tool.key)
     if not runs_sql(tool):
         return told
-    lines = []
-    for key, other in view.items():
-        if key.origin == tool.key.origin and _LISTS_TABLES(key.name):
-            for listed in filter(None, (_LISTED(line.text) for line in other.lines if line.kind == "names")):
-                text = f"{listed[1]}({listed[2]})." if listed[1] else f"`{key.name}` has returned: {listed[2]}."
-                lines.append(ToldLine("names", text, ""))
+    listings = sorted(listings_in(view, tool.key.origin), key=lambda one: bool(one.subject))
+    lines = [ToldLine("names", one.text, "") for one in listings if _LISTS_TABLES(one.tool)]
     if not lines:
         return told
     own = told.lines if told else ()
     rules = [line for line in own if line.kind in ("note", "rule")]
-    lines.sort(key=lambda line: not line.text.startswith("`"))
     return Told((*rules, *lines, *(line for line in own if line not in rules)), told.schema if told else None)
 
 

@@ -39,12 +39,14 @@ _WAIT = 0.5  # longer than other waits: giving up changes what the thread is sho
 
 
 class PinnedThread:
-    __slots__ = ("edition", "guidelines", "last_request", "notes", "rewritten", "seen_at", "stored_at")
+    __slots__ = ("edition", "guidelines", "last_request", "new", "notes", "rewritten", "seen_at", "stored_at")
 
-    def __init__(self, edition: int, guidelines: View, rewritten: int) -> None:
+    def __init__(self, edition: int, guidelines: View, rewritten: int, *, new: bool = False) -> None:
         self.edition, self.guidelines, self.rewritten = edition, guidelines, rewritten
         self.notes: dict[str, str] = {}
         self.last_request: str | None = None
+        self.new = new
+        """This is its first model call on any worker, so the database has no notes for it."""
         self.seen_at, self.stored_at = time.time(), 0.0
 
 
@@ -75,13 +77,13 @@ class ThreadPins(Erasable):
             and max(thread.edition, 0) >= snapshot.rolled_back
             and thread.rewritten == snapshot.rewritten
         ):
-            thread.seen_at = now
+            thread.seen_at, thread.new = now, False
             if now - thread.stored_at > _TOUCH_EVERY:
                 self._store(identity, thread)
             return thread
 
         shown_elsewhere = identity.thread_id and not new
-        return None if thread or shown_elsewhere or self._snapshots.stale else self._start(identity)
+        return None if thread or shown_elsewhere or self._snapshots.stale else self._start(identity, new=True)
 
     def find(self, identity: Identity, *, renew: bool) -> PinnedThread:
         """Asks the database, briefly. If it does not answer, the thread starts from what this worker has."""
@@ -94,10 +96,12 @@ class ThreadPins(Erasable):
         shared = snapshot.contents.view(Audience.of(identity.caller), {})
         return self._start(identity) or self._keep(identity, PinnedThread(snapshot.edition, shared, snapshot.rewritten))
 
-    def _start(self, identity: Identity) -> PinnedThread | None:
+    def _start(self, identity: Identity, *, new: bool = False) -> PinnedThread | None:
         snapshot = self._snapshots.current
         view = self._snapshots.view(identity.caller, snapshot, snapshot.edition, None)
-        return None if view is None else self._keep(identity, PinnedThread(snapshot.edition, view, snapshot.rewritten))
+        if view is None:
+            return None
+        return self._keep(identity, PinnedThread(snapshot.edition, view, snapshot.rewritten, new=new))
 
     def load_notes(self, identity: Identity, thread: PinnedThread) -> None:
         if identity.thread_id:
@@ -142,7 +146,7 @@ class ThreadPins(Erasable):
         if last and not (renew and time.time() - last.seen_at > IDLE + _TOUCH_EVERY):
             edition = last.edition if max(last.edition, 0) >= snapshot.rolled_back else edition
         view = self._snapshots.view(identity.caller, snapshot, edition, connection)
-        return None if view is None else PinnedThread(edition, view, snapshot.rewritten)
+        return None if view is None else PinnedThread(edition, view, snapshot.rewritten, new=not last)
 
     def _keep(self, identity: Identity, thread: PinnedThread) -> PinnedThread:
         if identity.run and (before := self._known.get(identity)):

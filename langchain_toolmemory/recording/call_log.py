@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -40,6 +40,8 @@ PAGE = 1000
 
 _MASKED_BACK = 100
 _COLUMNS = [column.name for column in calls.c if column.name != "seq"]
+_READ = "id tool origin caller thread_id status cached started_at content details failure_kind undated"
+_read = itemgetter(*map(calls.c.keys().index, _READ.split()))  # by position, which is quicker than by name
 _encode = msgspec.json.Encoder().encode
 
 
@@ -97,24 +99,7 @@ def _texts(call: Call) -> tuple[str, str]:
 
 
 def record_of(row: Sequence[Any]) -> Call:
-    (
-        _,
-        _,
-        call_id,
-        tool,
-        origin,
-        caller,
-        thread_id,
-        status,
-        cached,
-        started_at,
-        _,
-        content,
-        details,
-        kind,
-        *_,
-        undated,
-    ) = row
+    call_id, tool, origin, caller, thread_id, status, cached, started_at, content, details, kind, undated = _read(row)
     args, output, error, request = _decode_content(content) or (None,) * 4
     decoded = _decode_details(details)
     return Call(

@@ -13,7 +13,9 @@ from langchain_toolmemory.search.terms import name_words
 
 MAX_NAMES = 60
 _LONGEST_READ = 50_000
-_LISTS = frozenset({"list", "describe", "schema", "schemas", "tables", "columns", "fields"})
+_LISTS, _GETS = frozenset({"list", "describe"}), frozenset({"get", "show", "read", "fetch", "inspect"})
+_PARTS = frozenset({"schema", "schemas", "tables", "columns", "fields"})
+_QUALIFIERS = frozenset({"sql", "db", "database", "table", "index", "collection", "info"})
 _PLACES = frozenset(
     {"projects", "databases", "collections", "indexes", "boards", "channels", "branches", "repos", "repositories"}
 )
@@ -27,7 +29,9 @@ _MARKS = re.compile(r"^\s*(?:[-*•]|\[[A-Z]+\]|\d+\.)?\s*|\s*[(:].*$")
 def is_lookup(tool: str) -> bool:
     own = tool.rpartition("__")[2]
     words = set(name_words(own))
-    lists = words & _LISTS or (words & _PLACES and "get" in words)
+    # A noun alone is not enough: `truncate_tables` has one, and a hint may send a model to call a look-up.
+    named = words & _PARTS and words <= _PARTS | _QUALIFIERS
+    lists = named or words & _LISTS or (words & (_PARTS | _PLACES) and words & _GETS)
     return bool(lists) and not _PEOPLE.search(own) and effect_of(tool, None, frozenset()) in ("reads", "unknown")
 
 

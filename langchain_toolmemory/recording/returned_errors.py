@@ -88,9 +88,8 @@ def _in_text(text: str) -> ReturnedError | None:
         return ReturnedError(text) if int(exited[1]) else None
     head = text[:2000]
     certain = _CERTAIN(head)
-    likely = (
-        not certain and _LIKELY(head[:200]) and (len(text) <= _SHORT or head.startswith(("Failed to", "Unable to")))
-    )
+    brief = len(text) <= _SHORT or head.startswith(("Failed to", "Unable to"))
+    likely = brief and not certain and _LIKELY(head[:200])
     return ReturnedError(text, bool(certain)) if (certain or likely) and not _NOT_THE_TOOLS_OWN(head) else None
 
 

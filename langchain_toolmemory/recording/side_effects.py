@@ -4,16 +4,13 @@ import re
 from typing import Literal
 
 from langchain_toolmemory.core.tool_spec import ToolSchema
+from langchain_toolmemory.core.wording import word_set
 from langchain_toolmemory.search.terms import name_words, words
 
 Effect = Literal["reads", "writes", "varies", "unknown"]
 
 
-def _set_of(listed: str) -> frozenset[str]:
-    return frozenset(listed.split())
-
-
-_WRITING = _set_of(
+_WRITING = word_set(
     "accept add append apply approve archive assign book buy call cancel charge clear click close commit copy "
     "create delete deploy disable download drop edit enable exchange exec execute export fill generate import insert "
     "install invite kill launch login logout make mark merge modify move navigate notify open patch pay place "
@@ -22,14 +19,14 @@ _WRITING = _set_of(
     "toggle transfer "
     "trigger type update upload upsert withdraw write"
 )
-_READING = _set_of(
+_READING = word_set(
     "calculate check compute convert count describe fetch find geocode get inspect list look lookup query read "
     "retrieve search show translate view"
 )
 # As the object of a reading verb these are nouns: get_post, search_book, list_open_issues.
-_ALSO_NOUNS = _set_of("book call charge commit open place post refund run schedule share store transfer type")
-_CHANGING = _set_of("now time clock random uuid latest live next new unread screenshot token lock")
-_OPEN_ENDED = _set_of("sql command script code shell statement method action operation")
+_ALSO_NOUNS = word_set("book call charge commit open place post refund run schedule share store transfer type")
+_CHANGING = word_set("now time clock random uuid latest live next new unread screenshot token lock")
+_OPEN_ENDED = word_set("sql command script code shell statement method action operation")
 _SIDE_EFFECT = re.compile(r"(?i)\b(?:and|then|also|will)\s+(?:also\s+)?(\w+?)s?\b")
 
 

@@ -23,11 +23,9 @@ _MAX_STEPS = 200
 _MAX_TOOLS = 12
 _LONGEST_NAME = 200
 _MAX_MENTIONS = 20
-# In order of trust: a `state` may be part of an address.
-_STATUSES = [
-    re.compile(rf"""\b{name}["']?: ?["']?([A-Za-z][A-Za-z_-]{{2,23}}(?: [a-z]{{2,16}}(?=["']))?)(?![\w@/=+])""")
-    for name in ("status", "state")
-]
+_STATUS = r"""["']?: ?["']?([A-Za-z][A-Za-z_-]{2,23}(?: [a-z]{2,16}(?=["']))?)(?![\w@/=+])"""
+# In order of trust: a `state` may be part of an address. A pattern is found much faster if it starts with letters.
+_STATUSES = [re.compile(rf"{name}(?<!\w{name}){_STATUS}") for name in ("status", "state")]
 _is_moment = re.compile(r"[\d:/. TZ+-]*[:/.-][\d:/. TZ+-]*").fullmatch
 
 
@@ -61,7 +59,8 @@ class ThreadHistory:
 
     def before(self, tool: str) -> tuple[str, ...]:
         """The other tools that have succeeded, latest last."""
-        return tuple(name for name in self.succeeded if name != tool) if tool in self.succeeded else self.succeeded
+        at = self.succeeded.index(tool) if tool in self.succeeded else len(self.succeeded)
+        return self.succeeded[:at] + self.succeeded[at + 1 :]
 
     def failed_before(self, tool: str, args: Any) -> list[Step]:
         return [step for step in self.failures if step.tool == tool and step.args == args]
@@ -73,9 +72,8 @@ class ThreadHistory:
         for path, name in _names_in(args):
             if path not in found or found[path].source != NOWHERE:
                 tools, result = self._uses.get(name) or ((), None)
-                statuses = next(filter(None, (set(one.findall(result)) for one in _STATUSES)), ()) if result else ()
                 source = self._source(name, said) if self.whole and said else ""
-                found[path] = Mention(source, tools, min(statuses).lower() if len(statuses) == 1 else "")
+                found[path] = Mention(source, tools, _status_in(result) if result else "")
         return found
 
     def _add_success(self, step: Step) -> None:
@@ -85,13 +83,12 @@ class ThreadHistory:
             self.failures = []
         result = step.result if step.result is None or len(step.result) <= MAX_CHARACTERS_HELD else None
         names = _names_in(step.args)
-        subject = next((name for path, name in names if is_id(path)), names[0][1] if names else None)
+        subject = next((name for path, name in names if is_id(path)), names[0][1]) if names else None
         for _, name in names:  # a status in the result is that of the call's subject alone
-            earlier = self._uses.pop(name, ((), None))[0]
-            self._uses[name] = (
-                (*(tool for tool in earlier[-3:] if tool != step.tool), step.tool),
-                result if name == subject else None,
-            )
+            tools = self._uses.pop(name, ((), None))[0]
+            if tools[-1:] != (step.tool,):
+                tools = (*[tool for tool in tools[-3:] if tool != step.tool], step.tool)
+            self._uses[name] = tools, result if name == subject else None
         if result is None:
             self.add(None)
         else:
@@ -102,11 +99,19 @@ class ThreadHistory:
         bare = name.lstrip("#@")
         if len(bare) < 3 or bare == MASK:
             return ""
-        lower, escaped = bare.lower(), json.dumps(bare)[1:-1]
+        lower = bare.lower()
         if any(lower in text for text in said):
             return REQUEST
+        escaped = json.dumps(bare)[1:-1]
         exact = next((tool for tool, text in self._results if escaped in text), None)
         return exact or next((tool for tool, text in self._results if lower in text.lower()), NOWHERE)
+
+
+def _status_in(result: str) -> str:
+    for pattern in _STATUSES:
+        if found := set(pattern.findall(result)):
+            return found.pop().lower() if len(found) == 1 else ""
+    return ""
 
 
 def _names_in(args: Any) -> list[tuple[str, str]]:

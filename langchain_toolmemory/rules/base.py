@@ -91,7 +91,15 @@ class RuleKind:
     one_answer: ClassVar[bool] = False
     """Two different claims about one parameter cancel each other."""
 
-    def of_value(self, value: Value, call: CallView) -> Iterable[str]:
+    def of_value(self, value: Value) -> Iterable[str]:
+        return ()
+
+    def of_text(self, text: str) -> Iterable[str]:
+        """Of a string that the log holds whole."""
+        return ()
+
+    def of_mention(self, mention: Mention) -> Iterable[str]:
+        """Of what the thread had shown of a value."""
         return ()
 
     def of_call(self, call: CallView) -> Iterable[tuple[str, str]]:

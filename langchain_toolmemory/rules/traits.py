@@ -3,6 +3,7 @@
 The parameter `""` stands for the call as a whole.
 """
 
+import math
 from typing import Any
 
 import xxhash
@@ -92,18 +93,19 @@ class Worked(Struct, omit_defaults=True):
                 if trait in counts:
                     counts[trait] += 1
                 elif trait.startswith(SEEN_ONLY):
-                    self.filter = self.filter or bytearray(_FILTER_BITS >> 3)
-                    for bit in _bits(path, trait):
-                        self.filter[bit >> 3] |= 1 << (bit & 7)
+                    seen, (low, high) = self.filter or bytearray(_FILTER_BITS >> 3), _bits(path, trait)
+                    seen[low >> 3] |= 1 << (low & 7)
+                    seen[high >> 3] |= 1 << (high & 7)
+                    self.filter = seen
                 else:
                     prefix = f"{trait.partition(':')[0]}:"
                     if prefix + MANY in counts or sum(other.startswith(prefix) for other in counts) >= _PER_PREFIX:
                         trait = prefix + MANY
                     counts[trait] = counts.get(trait, 0) + 1
-        for path, (low, high) in traits.sizes.items():
-            if path in self.counts:
-                least, greatest = self.sizes.get(path) or (low, high)
-                self.sizes[path] = min(least, low), max(greatest, high)
+        for path, (smallest, largest) in traits.sizes.items():
+            least, greatest = self.sizes.get(path) or (math.inf, -math.inf)
+            if (smallest < least or largest > greatest) and path in self.counts:
+                self.sizes[path] = min(least, smallest), max(greatest, largest)
 
 
 def values_of(args: Any, definition: ToolSchema | None) -> list[Value]:

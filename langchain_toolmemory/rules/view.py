@@ -9,8 +9,12 @@ from langchain_toolmemory.rules.base import CallView, Claim, RuleKind
 from langchain_toolmemory.rules.kinds import KINDS
 from langchain_toolmemory.rules.traits import PRESENT, Traits, values_of
 
-_BY_VALUE = [kind.of_value for kind in KINDS.values() if type(kind).of_value is not RuleKind.of_value]
-_BY_CALL = [kind.of_call for kind in KINDS.values() if type(kind).of_call is not RuleKind.of_call]
+
+def _defined(hook: str) -> list[Any]:
+    return [getattr(kind, hook) for kind in KINDS.values() if getattr(type(kind), hook) is not getattr(RuleKind, hook)]
+
+
+_BY_VALUE, _BY_TEXT, _BY_MENTION, _BY_CALL = map(_defined, ("of_value", "of_text", "of_mention", "of_call"))
 
 
 def view_of(
@@ -25,10 +29,15 @@ def view_of(
         own = traits.setdefault(value.path, [])
         own.append(PRESENT)
         for of_value in _BY_VALUE:
-            own += of_value(value, view)
+            own += of_value(value)
+        for of_text in _BY_TEXT if value.text is not None else ():
+            own += of_text(value.text)
         if (size := value.size) is not None:
             known = sizes.get(value.path)
             sizes[value.path] = (min(known[0], size), max(known[1], size)) if known else (size, size)
+    for path, mention in view.mentions.items():
+        for of_mention in _BY_MENTION:
+            traits.setdefault(path, []).extend(of_mention(mention))
     for of_call in _BY_CALL:
         for path, trait in of_call(view):
             traits.setdefault(path, []).append(trait)

@@ -10,6 +10,7 @@ MAX_TEXT = 20_000
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _WORDS = regex.compile(rf"[{_UNSPACED}]+|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.V1)
+_CAMEL_CASE = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll})")
 _IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]").match
 _IS_WORD_ALONE = regex.compile(r"\p{Han}").match
 _IS_ALPHABETIC = regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]").match
@@ -55,7 +56,7 @@ def keywords(text: str) -> list[str]:
 
 
 def name_words(name: str) -> list[str]:
-    return words(regex.sub(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll})", " ", name))
+    return words(_CAMEL_CASE.sub(" ", name))
 
 
 @lru_cache(maxsize=20_000)

@@ -1,15 +1,16 @@
 """Chooses among tools that can do the same job, and puts the choice into one sentence."""
 
+import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 
 import numpy as np
 from cachebox import LRUCache
 from msgspec import Struct
 
-from langchain_toolmemory.core.call import ToolKey
+from langchain_toolmemory.core.call import Call, ToolKey
 from langchain_toolmemory.core.caller import is_alone
 from langchain_toolmemory.errors import EmbeddingError, ToolMemoryError
 from langchain_toolmemory.recording.call_log import CallLog
@@ -31,6 +32,8 @@ _USES_TO_CLAIM = 3
 _BOLDNESS = 0.5  # of Thompson sampling; at 1 it explores more than an agent's users would thank it for
 _REVISIT_EVERY = 25
 _WAIT = 0.05
+# A fit takes as long as several turns. It is kept for this many seconds, unless its history grows by this share.
+_LOOK_EVERY, _GROWTH = 1.0, 0.2
 
 
 class _Fit(Struct):
@@ -50,6 +53,11 @@ class Group:
         self._last: _Fit | None = None
         self._fit = BackgroundValue(self._refit, workers)
         self._advised = count(1)
+        self._looked_at = self._unfitted = 0.0
+
+    def note(self, calls: Iterable[Call]) -> None:
+        """A failure may begin an outage, so the next request looks at once."""
+        self._unfitted += sum(math.inf if call.failed else 1 for call in calls if call.key in self._keys)
 
     def choose(self, request: str) -> list[ToolChoice]:
         fit = self._fit.now()
@@ -60,7 +68,9 @@ class Group:
 
     def sentence(self, request: str, may_hear: Callable[[frozenset[str]], bool]) -> str:
         """Empty while there is nothing to go on. Never raises for the store or the embedding model."""
-        fit = self._fit.soon(_WAIT, first=4 * DEADLINE)
+        fit = self._last
+        if not fit or self._unfitted > _GROWTH * sum(fit.uses) or time.monotonic() > self._looked_at + _LOOK_EVERY:
+            fit = self._fit.soon(_WAIT, first=4 * DEADLINE)
         if fit is None or sum(usage.calls for usage in fit.usages.values()) < _USES_TO_ADVISE:
             return ""
         if (self._embedder and not fit.embedded) or not may_hear(fit.callers):
@@ -105,7 +115,7 @@ class Group:
         return ranked
 
     def _refit(self) -> _Fit:
-        last = self._last
+        last, self._looked_at, self._unfitted = self._last, time.monotonic(), 0
         usages = read_usage(
             self._db, self._log, self._keys, last.usages if last else {}, USES_PER_GROUP // len(self._keys) + 1
         )
@@ -156,6 +166,11 @@ class Chooser(Erasable):
 
     def ranker(self, catalogue: tuple[Listing, ...]) -> Ranker:
         return self._rankers.get(catalogue) or self._rankers.setdefault(catalogue, Ranker(catalogue, *self._sources))
+
+    def note(self, calls: Sequence[Call]) -> None:
+        """This process has logged them."""
+        for group in self._groups.copy().values():
+            group.note(calls)
 
     def drop_copies(self) -> None:
         self._groups.clear()

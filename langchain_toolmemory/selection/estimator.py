@@ -69,7 +69,7 @@ class Estimator:
             explained = ((inverses @ near[:, :, None])[:, :, 0] * near).sum(axis=1)
             variance = self._belief @ np.maximum(_BY_TOOL + _BY_STYLE + _BY_TOPIC - explained, 1e-4)
             # With no calls at all, the other tools' success says little about this one.
-            estimates.append((float(np.clip(mean, 0, 1)) if len(rows) else 0.5, float(variance**0.5)))
+            estimates.append((min(max(float(mean), 0.0), 1.0) if len(rows) else 0.5, float(variance**0.5)))
         return estimates
 
 

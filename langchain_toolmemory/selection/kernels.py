@@ -39,7 +39,7 @@ class TopicKernel:
 
     def _kernel(self, near: Doubles) -> Doubles:
         cosines = [_unit(near @ axes) @ themes.T for axes, themes in zip(self._axes, self._themes, strict=True)]
-        kernel: Doubles = 0.2 * near + 0.8 * np.mean([np.exp(2 * (cosine - 1)) for cosine in cosines], axis=0)
+        kernel: Doubles = 0.2 * near + 0.8 * sum(np.exp(2 * (cosine - 1)) for cosine in cosines) / len(cosines)
         return kernel
 
 
@@ -114,7 +114,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 def _unit(rows: Doubles | Floats) -> Doubles:
-    unit: Doubles = rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-6)
+    unit: Doubles = rows / np.maximum(np.sqrt((rows * rows).sum(axis=-1, keepdims=True)), 1e-6)
     return unit
 
 

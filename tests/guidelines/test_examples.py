@@ -183,11 +183,36 @@ def test_dumps_and_traces_teach_examples(open_memory, new_url, tmp_path):
 def test_from_nothing_a_hint_leads_to_the_lookup_and_its_names_are_remembered(memory, tools):
     agent, guess = Agent(memory, tools), call("read_query", query="SELECT * FROM clients")
     failure, _, again = agent.turn(guess, call("list_tables"), call("read_query", query="SELECT 1 FROM clients"))
-    assert failure.content.endswith("Hint: `list_tables` returns the names that exist.")
+    assert failure.content.endswith("Do not answer yet: call the list_tables tool.")
     assert again.content.endswith('Hint: Known names close to "clients": Client.')
     agent.turn(call("list_tables"))
     memory.flush()
     assert "Client, Purchase" in json.dumps(agent.shown()) and "Purchase" not in json.dumps(agent.shown(user="ben"))
+
+
+@pytest.fixture
+def describing(tools):
+    def describe_table(table: str) -> str:
+        """Describe a table."""
+        return "FullName, HomeCountry" if table == "Client" else "Amount"
+
+    return [*tools, StructuredTool.from_function(describe_table)]
+
+
+def test_a_hint_asks_once_for_the_columns_of_the_table_that_was_used_and_then_states_them(memory, describing):
+    guess, other = (call("read_query", query=f"SELECT {column} FROM Client") for column in ("region", "zone"))
+    script = [call("list_tables"), guess, other, call("describe_table", table="Client"), guess, other]
+    hints = [one.content.partition("Hint: ")[2] for one in Agent(memory, describing).turn(*script)]
+    assert hints[1].endswith("call the describe_table tool for Client.") and not hints[2]
+    assert hints[4].startswith("Client(FullName, HomeCountry).") and "describe_table" not in hints[4] + hints[5]
+
+
+@pytest.mark.parametrize("name", ["truncate_tables", "alter_columns", "migrate_schema", "delete_table_list"])
+def test_a_hint_never_sends_a_model_to_a_tool_that_may_write(memory, tools, name):
+    risky = StructuredTool.from_function(lambda: "Done.", name=name, description="Works on tables.")
+    guesses = [call("read_query", query=query) for query in ("SELECT 1 FROM clients", "SELECT zone FROM Client")]
+    failures = Agent(memory, [tools[0], risky]).turn(*guesses)
+    assert [one.status for one in failures] == ["error"] * 2 and name not in str([one.content for one in failures])
 
 
 def test_a_hint_gives_the_correction_that_worked_last_time(memory, tools):

@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 from langchain_toolmemory.core.call import TRANSIENT, Call
 from langchain_toolmemory.core.caller import is_alone, tenant_of, whole_tenant
 from langchain_toolmemory.guidelines.audience import witness_of
+from langchain_toolmemory.guidelines.examples.candidate import Candidate, turn_of
 from langchain_toolmemory.guidelines.examples.listings import subject_of
 from langchain_toolmemory.guidelines.examples.masking import SHARED_BY, has_vocabulary, takes_code_or_names
-from langchain_toolmemory.guidelines.examples.pool import POOL_SIZE, Candidate, Pool, breaks_constant, turn_of
+from langchain_toolmemory.guidelines.examples.pool import POOL_SIZE, Pool, breaks_constant
 from langchain_toolmemory.guidelines.examples.repository import OwnLines, PoolRepository, StoredPool, owners_of
 from langchain_toolmemory.guidelines.lines import Line, Reach
 from langchain_toolmemory.guidelines.repository import EDITION, ToolState

@@ -8,10 +8,10 @@ from langchain_toolmemory.core.call import Call, ToolKey
 from langchain_toolmemory.core.tool_spec import is_name
 from langchain_toolmemory.guidelines.audience import witness_of
 from langchain_toolmemory.guidelines.examples.masking import GAP
-from langchain_toolmemory.guidelines.lines import Line, Reach, line_id
+from langchain_toolmemory.guidelines.lines import Line, content_line
 from langchain_toolmemory.recording.listed_names import MAX_NAMES, listed_names
 from langchain_toolmemory.redaction.scanner import MASK
-from langchain_toolmemory.rules.base import Disclosure, quoted
+from langchain_toolmemory.rules.base import quoted
 
 _MAX_LISTINGS = 24
 _BUDGET = 1600  # characters
@@ -62,17 +62,7 @@ class Listings(Struct, omit_defaults=True):
             text = f"For {quoted(subject)} it has returned: {names}." if subject else f"It has returned: {names}."
             if (steady or one.times > 1) and len(text) < room:
                 room -= len(text)
-                reach = Reach(frozenset([one.caller]), disclosure=int(Disclosure.CONTENT))
-                yield Line(
-                    "names",
-                    text,
-                    "from a look-up",
-                    calls=[one.call],
-                    id=line_id(tool, text),
-                    reach=reach,
-                    successes=1,
-                    teacher=one.caller,
-                )
+                yield content_line(tool, "names", text, "from a look-up", one.call, one.caller)
 
 
 def subject_of(call: Call) -> str | None:

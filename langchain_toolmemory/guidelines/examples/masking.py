@@ -10,6 +10,7 @@ from typing import Any
 
 from langchain_toolmemory.core.call import NOWHERE, REQUEST, Call, Mention
 from langchain_toolmemory.core.tool_spec import child_path, is_name, leaf_name
+from langchain_toolmemory.core.wording import word_set
 from langchain_toolmemory.recording.thread_history import is_id
 from langchain_toolmemory.redaction.preview import CUT
 from langchain_toolmemory.redaction.scanner import MASK
@@ -28,14 +29,10 @@ _SYNTAX = re.compile(
 )
 
 
-def _set_of(listed: str) -> frozenset[str]:
-    return frozenset(listed.split())
-
-
-_CODE_PARAMETERS = _set_of(
+_CODE_PARAMETERS = word_set(
     "query q sql code command cmd script expression filter selector jql cypher statement where pattern"
 )
-_NAME_PARAMETERS = _set_of(
+_NAME_PARAMETERS = word_set(
     "table path repo repository project branch database collection index bucket namespace timezone column field "
     "metric board directory dataset"
 )
@@ -43,7 +40,7 @@ _LITERAL = re.compile(r"""('[^']*'|"[^"]*")""")
 _COMMENT = re.compile(r"(?:^|\s)(?:--|#|//) .*|/\*(?s:.*?)(?:\*/|\Z)", re.MULTILINE)
 _GAPS = re.compile(rf"{GAP}(?:[ ./:_-]*{GAP})+")
 # Nobody's particulars, though requests use them as plain words.
-KEYWORDS = _set_of(
+KEYWORDS = word_set(
     "select from where join on group by order limit as and or not in is null like between having distinct count sum "
     "avg min max asc desc inner left with case when then else end"
 )
@@ -67,6 +64,12 @@ def words_in(value: Any) -> set[str]:
         elif item is not None and not isinstance(item, bool):
             texts.append(str(item))
     return set(_WORD.findall(" ".join(texts)))
+
+
+def blamed_words(args: Any, error: str) -> set[str]:
+    """The words of a call's values that its error repeats."""
+    values = list(args.values()) if isinstance(args, dict) else []
+    return {word for word in words_in(values) & words_in(error[:300]) if len(word) > 2 and word.lower() not in KEYWORDS}
 
 
 def has_vocabulary(args: Mapping[str, Any]) -> bool:

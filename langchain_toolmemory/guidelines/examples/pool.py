@@ -1,16 +1,14 @@
 """One owner's recent good calls to one tool, and the lines chosen from them.
 
 An owner is a caller, a tenant or everyone.
-Lines are chosen for variety, never for a request: shown the nearest call, a model copies it.
 """
 
 import glob
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
-from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -19,66 +17,21 @@ from msgspec.structs import replace
 
 from langchain_toolmemory.core.call import Call, ToolKey
 from langchain_toolmemory.core.tool_spec import ToolSchema
-from langchain_toolmemory.guidelines.audience import MAX_EXAMPLES, witness_of
+from langchain_toolmemory.guidelines.examples.candidate import Candidate, turn_of
+from langchain_toolmemory.guidelines.examples.choice import Choice, coverage
 from langchain_toolmemory.guidelines.examples.listings import Listings
 from langchain_toolmemory.guidelines.examples.masking import (
     GAP,
-    KEYWORDS,
     SHARED_BY,
-    Vocabulary,
-    is_code,
-    phrases_in,
-    takes_code_or_names,
-    without_private_text,
+    blamed_words,
     words_in,
 )
-from langchain_toolmemory.guidelines.lines import Line, LineKind, Reach, line_id
-from langchain_toolmemory.rules.base import Disclosure, quoted
-from langchain_toolmemory.rules.dates import layout_of
+from langchain_toolmemory.guidelines.lines import Line
+from langchain_toolmemory.rules.base import quoted
 from langchain_toolmemory.rules.traits import hashed
-from langchain_toolmemory.search.terms import name_words
 
 POOL_SIZE = 48
-_BUDGET = 1200  # characters, or about 300 tokens
 _DOUBTS_TO_DIE = 3
-_PLACES = frozenset({"repo", "repository", "root", "cwd", "workdir", "workspace", "database"})
-_EMPTY = re.compile(r"(?i)\W*(?:none|null|no \w+(?: \w+)? (?:found|matched)|no (?:results?|rows|matches))?\W*")
-_PROBE = re.compile(
-    r"(?i)sqlite_(?:master|schema)|information_schema|pg_catalog|^\W*(?:pragma|show|describe) |^select 1\W*$"
-)
-
-
-class Candidate(Struct, array_like=True):
-    call: str
-    caller: str
-    turn: str
-    """A hash of the conversation and its request."""
-    args: dict[str, Any]
-    asked: list[str] | None
-    """Its words that the request had. None if there was no request."""
-    weight: float
-    words: frozenset[str] = frozenset()
-
-    @property
-    def shape(self) -> frozenset[str]:
-        return self.words.difference(self.asked or ())
-
-    @property
-    def names(self) -> set[str]:
-        return {word for word in self.words if not word[0].isdigit()}
-
-    @staticmethod
-    def of(call: Call) -> "Candidate | None":
-        empty = call.output is not None and len(output := str(call.output)) < 40 and _EMPTY.fullmatch(output)
-        if empty or (call.score is not None and call.score < 0.5) or not (args := without_private_text(call)):
-            return None
-        if any(isinstance(value, str) and _PROBE.search(value) for value in args.values()):
-            return None
-        said = {word.lower() for word in words_in(call.request)}
-        words = frozenset(words_in(args))
-        asked = sorted(word for word in words if word.lower() in said) if call.request else None
-        weight = 1 + bool(call.retry and call.retry.changed) + 2 * (call.score or 0)
-        return Candidate(call.id, witness_of(call.caller or call.id).caller, turn_of(call), args, asked, weight, words)
 
 
 class Pool(Struct, omit_defaults=True):
@@ -175,90 +128,15 @@ class Pool(Struct, omit_defaults=True):
         if len(self.candidates) < SHARED_BY:
             self.shown = old
             return
-        constants = dict(self._constants(tool, definition))
+        choice = Choice(tool, self.candidates, self.failed)
+        constants = dict(choice.constants(definition))
         known = words_in([[path, *one.choices] for path, one in (definition.parameters if definition else {}).items()])
         examples = [line for line in old if line.kind == "example"]
-        better = list(self._varied(tool, known, constants, rejected))
-        if _coverage(better) > (1.1 if self.seen > POOL_SIZE else 1) * _coverage(examples):
+        better = list(choice.varied(known, constants, rejected))
+        if coverage(better) > (1.1 if self.seen > POOL_SIZE else 1) * coverage(examples):
             examples = better
         lines = [*constants.values(), *examples, *(line for line in old if line.kind == "correction")]
         self.shown = [line for line in lines if line.id not in rejected]
-
-    def _constants(self, tool: ToolKey, definition: ToolSchema | None) -> Iterator[tuple[str, Line]]:
-        last = self.candidates[-1]
-        for name, value in last.args.items():
-            declared = definition.parameters.get(name) if definition else None
-            if (
-                not isinstance(value, str)
-                or GAP in value
-                or not 0 < len(value) <= 200
-                or is_code(name, value)
-                or (declared and declared.choices)
-            ):
-                continue
-            values = [str(one.args.get(name)) for one in self.candidates]
-            constant, verb = set(values) == {value}, "been"
-            if not constant and value.startswith("/"):  # a model overlooks the folder in an example
-                value, verb = _common_folder(values), "started with"
-                constant = len(value) > 1 and GAP not in value
-            own = words_in(value)
-            unasked = sum(not own <= set(one.asked or ()) for one in self.candidates) >= max(
-                SHARED_BY, 0.9 * len(self.candidates)
-            )
-            # Otherwise it may be a mere habit, such as the person whom this user usually pays.
-            matters = value.startswith("/") or any(
-                one.startswith(f"{name} ") and one != f"{name} {hashed(value)}" for one in self.failed
-            )
-            # With no request to show that the user did not supply it, only the place of work is stated.
-            unasked &= last.asked is not None or not _PLACES.isdisjoint(name_words(name))
-            if constant and unasked and matters and (takes_code_or_names({name: value}) or not layout_of(value)):
-                text = f"`{name}` has {verb} {quoted(value, 200)} in every call that worked."
-                yield name, replace(_line(tool, "value", text, last), parameter=name)
-
-    def _varied(
-        self, tool: ToolKey, known: set[str], constants: Mapping[str, Line], rejected: Collection[str]
-    ) -> Iterator[Line]:
-        vocabulary = Vocabulary(((one.words, one.asked or ()) for one in self.candidates), known)
-        options, best = [], dict[str, Candidate]()
-        for one in self.candidates:
-            if (text := vocabulary.shown(one.args)) not in best or one.weight > best[text].weight:
-                best[text] = one
-        for text, one in best.items():
-            values = {name: value for name, value in one.args.items() if name not in constants}
-            taught = {phrase for name in values for phrase in self._taught(name, values[name], vocabulary)} - known
-            if self.failed and any(
-                isinstance(value, dict) or (isinstance(value, list) and any(isinstance(item, dict) for item in value))
-                for value in one.args.values()
-            ):
-                taught |= words_in(text)
-            legible = text.count(GAP) <= max(2, len(words_in(text)) / 2)
-            if legible and not any(
-                name in constants and GAP in json.dumps(vocabulary.shown({name: one.args[name]}), ensure_ascii=False)
-                for name in one.args
-            ):
-                options.append(
-                    ({word for word in taught if not word[0].isdigit()}, _line(tool, "example", text, one), one.weight)
-                )
-        covered, room = set[str](), _BUDGET
-        for _ in range(MAX_EXAMPLES):
-            options = [
-                one for one in options if one[0] - covered and len(one[1].text) < room and one[1].id not in rejected
-            ]
-            if not options:
-                return
-            words, line, _ = max(
-                options, key=lambda one: _worth(one[0] - covered) * max(one[2], 0.25) / (len(one[1].text) + 100)
-            )
-            covered, room = covered | words, room - len(line.text) - 1
-            yield line
-
-    def _taught(self, name: str, value: Any, vocabulary: Vocabulary) -> set[str]:
-        text = vocabulary.shown({name: value})
-        if is_code(name, value):
-            return phrases_in(text)
-        # Shown "Asia/…", a model that knew the right name fills in a wrong one. Half a name needs a reason.
-        needed = str(value).startswith("/") or any(one.startswith(f"{name} ") for one in self.failed)
-        return words_in(text) & words_in(value) if needed or GAP not in text or not isinstance(value, str) else set()
 
     def _add_correction(self, tool: ToolKey, retry: Candidate, blamed: list[str], before: list[str]) -> None:
         added = [word for word in words_in(list(retry.args.values())) if hashed(word) not in before]
@@ -267,17 +145,11 @@ class Pool(Struct, omit_defaults=True):
             and added[0] not in (retry.asked or ())
             and re.fullmatch(r"[^\W\d]{1,80}", blamed[0] + added[0])
         ):
-            line = replace(
-                _line(tool, "correction", f"Where {quoted(blamed[0])} failed, {quoted(added[0])} worked.", retry),
-                parameter=blamed[0],
+            line = retry.line(
+                tool, "correction", f"Where {quoted(blamed[0])} failed, {quoted(added[0])} worked.", blamed[0]
             )
             others = [one for one in self.shown if one.kind == "correction" and one.parameter != blamed[0]]
             self.shown = [*(one for one in self.shown if one.kind != "correction"), *others[-7:], line]
-
-
-def _common_folder(paths: Sequence[str]) -> str:
-    steps = zip(*(path.split("/")[:-1] for path in paths), strict=False)
-    return "".join(f"{names[0]}/" for names in takewhile(lambda names: len(set(names)) == 1, steps))
 
 
 def breaks_constant(pool: Pool, call: Call) -> bool:
@@ -287,38 +159,6 @@ def breaks_constant(pool: Pool, call: Call) -> bool:
         return any(quoted(one, 200) in line.text for one in (value, *folders))
 
     return not all(holds(line) for line in pool.shown if line.kind == "value")
-
-
-def turn_of(call: Call) -> str:
-    return hashed(repr((call.conversation, call.request)))
-
-
-def blamed_words(args: Any, error: str) -> set[str]:
-    """The words of a call's values that its error repeats."""
-    values = list(args.values()) if isinstance(args, dict) else []
-    return {word for word in words_in(values) & words_in(error[:300]) if len(word) > 2 and word.lower() not in KEYWORDS}
-
-
-def _line(tool: ToolKey, kind: LineKind, text: str, source: Candidate) -> Line:
-    reach = Reach(frozenset([source.caller]), disclosure=int(Disclosure.CONTENT))
-    return Line(
-        kind,
-        text,
-        "from a call that worked",
-        calls=[source.call],
-        id=line_id(tool, text),
-        reach=reach,
-        successes=1,
-        teacher=source.caller,
-    )
-
-
-def _worth(words: Collection[str]) -> float:
-    return sum(0.2 if word.lower() in KEYWORDS or len(word) < 3 else 0.5 if " " in word else 1 for word in words)
-
-
-def _coverage(lines: Iterable[Line]) -> float:
-    return _worth({phrase for line in lines for phrase in phrases_in(line.text)})
 
 
 def _fits(example: str, args: Mapping[str, Any]) -> bool:

@@ -1,7 +1,6 @@
 """Copies of tools that carry their guidelines. Copies are reused, since LangChain memoises a schema per copy."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from cachebox import LRUCache
 from langchain_core.tools import BaseTool
@@ -12,10 +11,17 @@ from langchain_toolmemory.guidelines.table_names import told_about
 from langchain_toolmemory.integrations.langchain._compat import private_fields, recast
 from langchain_toolmemory.integrations.langchain.tool_spec import metadata_with, options_of, spec_of, states_of
 
-T = TypeVar("T")
-
-
 _COPIES_KEPT = 32
+
+
+class Shown(NamedTuple):
+    """Tools as a model is shown them."""
+
+    tools: list[Any]
+    digest: str = ""
+    """Of all that we have added to them."""
+    added: int = 0
+    """Characters."""
 
 
 class _Prepared(NamedTuple):
@@ -24,25 +30,27 @@ class _Prepared(NamedTuple):
     edition: View
     real: list[BaseTool]
     states: list[object]
-    shown: list[Any]
-    added: int
+    shown: Shown
 
 
 _prepared: LRUCache[object, _Prepared] = LRUCache(512)
 
 
-def annotated(engine: Engine, tools: list[T], edition: View, limit: int) -> tuple[list[T], int]:
-    """With the characters added. Providers' own tool dictionaries, and tools with nothing to say, pass through."""
-    if not edition:
-        return list(tools), 0
+def annotated(engine: Engine, tools: list[Any], edition: View, limit: int) -> Shown:
+    """Providers' own tool dictionaries, and tools with nothing to say, pass through."""
     # An agent offers the same tools at every call. Checking that takes no Python code for each tool.
     last = _prepared.get(key := (id(edition), limit, *map(id, tools)))
     if last is None or last.states != states_of(last.real):
         real: list[BaseTool] = [tool for tool in tools if isinstance(tool, BaseTool)]
         shown = [_annotated(engine, tool, edition, limit) if isinstance(tool, BaseTool) else tool for tool in tools]
-        added = sum(options_of(tool).get("characters", 0) for tool in shown if isinstance(tool, BaseTool))
-        last = _prepared[key] = _Prepared(tools, edition, real, states_of(real), shown, added)
-    return list(last.shown), last.added
+        last = _prepared[key] = _Prepared(tools, edition, real, states_of(real), as_shown(shown))
+    return Shown(list(last.shown.tools), *last.shown[1:])
+
+
+def as_shown(tools: list[Any]) -> Shown:
+    options = [options_of(tool) for tool in tools if isinstance(tool, BaseTool)]
+    digest = " ".join(one["added"] for one in options if one.get("added"))
+    return Shown(tools, digest, sum(one.get("characters", 0) for one in options))
 
 
 def _annotated(engine: Engine, tool: BaseTool, edition: View, limit: int) -> BaseTool:
@@ -65,11 +73,6 @@ def _annotated(engine: Engine, tool: BaseTool, edition: View, limit: int) -> Bas
         recast(made, _with_schema, _shown_schema={**description.schema, "description": description.text})
     spec.annotated = [(guideline, limit, made), *spec.annotated[: _COPIES_KEPT - 1]]
     return made
-
-
-def additions_in(tools: Iterable[Any]) -> list[str]:
-    """What we have added to each of these tools."""
-    return [added for tool in tools if isinstance(tool, BaseTool) and (added := options_of(tool).get("added"))]
 
 
 def _with_schema(base: type[BaseTool]) -> type[BaseTool]:

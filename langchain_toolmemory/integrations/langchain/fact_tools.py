@@ -6,9 +6,9 @@ from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from langchain_toolmemory.errors import ErrorBoundary, InputError
+from langchain_toolmemory.errors import InputError
 from langchain_toolmemory.facts.fact import USER
-from langchain_toolmemory.facts.tools import FactToolContext, as_json, fact_functions
+from langchain_toolmemory.facts.tools import FactToolContext, answer_of, fact_functions
 from langchain_toolmemory.integrations.langchain.callback import call_context
 from langchain_toolmemory.integrations.langchain.config import current_config, hosts_project
 from langchain_toolmemory.integrations.langchain.memory_lookup import checked_memory, engine_for
@@ -47,13 +47,10 @@ def create_memory_tools(memory: ToolMemory | None = None, *, agent: str | None =
 def _as_tool(function: Callable[..., object]) -> BaseTool:
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> str:
-        refusal = "Memory is unavailable just now."  # the store's own message names its address
-        with ErrorBoundary("a fact tool"):
-            try:
-                return as_json(function(*args, **kwargs))
-            except InputError as error:
-                refusal = str(error)
-        raise ToolException(refusal)
+        text, failed = answer_of(lambda: function(*args, **kwargs))
+        if failed:
+            raise ToolException(text)
+        return text
 
     # Only shapes are logged, so that the log never holds a second copy of a fact.
     return StructuredTool.from_function(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 
 from langchain_toolmemory.core.call import FailureKind
 from langchain_toolmemory.core.context import Message, Step
@@ -48,15 +48,16 @@ def steps_in(messages: Sequence[Any]) -> list[Step | str | None]:
     steps: list[Step | str | None] = [None] if len(messages) > _MESSAGES_READ else []
     asked = dict[str | None, ToolCall]()
     for message in messages[-_MESSAGES_READ:]:
-        if isinstance(message, AIMessage):  # some providers reuse ids, so only the latest request counts
-            asked = {call["id"]: call for call in message.tool_calls}
-        elif isinstance(message, ToolMessage):
+        kind = getattr(message, "type", None)  # quicker than `isinstance` on pydantic's classes
+        if kind in ("ai", "AIMessageChunk"):  # some providers reuse ids, so only the latest request counts
+            asked = {call["id"]: call for call in message.tool_calls} if message.tool_calls else {}
+        elif kind in ("tool", "ToolMessageChunk"):
             call, text = asked.get(message.tool_call_id), text_of(message.content)
             steps.append(Step(call["name"], call["args"], text, _failure(message, text)) if call else None)
-        elif isinstance(message, BaseMessage):
+        elif kind:
             # A summary has lost what it replaced, and a picture may hold any value.
-            whole = "lc_source" not in message.additional_kwargs and isinstance(tool_result(message.content)[0], str)
-            steps.append(text_of(message.content) if whole else None)
+            said = tool_result(message.content)[0]
+            steps.append(said if isinstance(said, str) and "lc_source" not in message.additional_kwargs else None)
     return steps
 
 

@@ -22,7 +22,6 @@ from langchain_toolmemory.core.validation import checked_count
 from langchain_toolmemory.errors import ErrorBoundary
 from langchain_toolmemory.guidelines.description import MAX_DESCRIPTION
 from langchain_toolmemory.integrations.langchain._compat import add_to_subagents, agent_being_built
-from langchain_toolmemory.integrations.langchain.annotation import additions_in
 from langchain_toolmemory.integrations.langchain.callback import (
     ToolMemoryCallbackHandler,
 )
@@ -112,10 +111,10 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         return nullcontext((request, lambda result: result))
 
     def _shown(self, request: ModelRequest[Any], prompt: Prompt) -> tuple[ModelRequest[Any], str]:
-        tools = prompt.tools(self._limit)
+        shown = prompt.tools(self._limit)
         with _BOUNDARY:
-            messages, stamp = replayable(prompt.messages, additions_in(tools))
-            return request.override(tools=tools, messages=messages), stamp
+            messages, stamp = replayable(prompt.messages, shown.digest)
+            return request.override(tools=shown.tools, messages=messages), stamp
         return request, ""
 
     def _reviewed(
@@ -124,12 +123,13 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         with _BOUNDARY:
             if not isinstance(message := response.result[0] if response.result else None, AIMessage):
                 return response
-            response = replace(response, result=[message := stamped(message, stamp), *response.result[1:]])
             if message.invalid_tool_calls:
                 _record_unparseable(message, request, prompt)
             if self._repair and message.tool_calls:
                 tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
-                response.result[0] = with_repairs(prompt.engine, message, self._tools | tools, prompt.context)
+                message = with_repairs(prompt.engine, message, self._tools | tools, prompt.context)
+            if (message := stamped(message, stamp)) is not response.result[0]:
+                return replace(response, result=[message, *response.result[1:]])
         return response
 
 

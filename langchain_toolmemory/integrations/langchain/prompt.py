@@ -17,7 +17,7 @@ from langchain_toolmemory.guidelines.description import MAX_DESCRIPTION
 from langchain_toolmemory.guidelines.notes import NoteRequest
 from langchain_toolmemory.guidelines.thread_pins import SENT, PinnedThread
 from langchain_toolmemory.integrations.langchain._compat import has_checkpointer_of_its_own
-from langchain_toolmemory.integrations.langchain.annotation import additions_in, annotated
+from langchain_toolmemory.integrations.langchain.annotation import Shown, annotated, as_shown
 from langchain_toolmemory.integrations.langchain.config import current_config, hosts_project, identify
 from langchain_toolmemory.integrations.langchain.memory_lookup import checked_memory, engine_for
 from langchain_toolmemory.integrations.langchain.messages import neutral, request_in, with_note
@@ -102,7 +102,7 @@ class Prompt:
 
     def load(self) -> "Prompt":
         with _BOUNDARY:
-            if self._waits:
+            if self._waits and self._thread is None:
                 self._thread = self.engine.thread(self.context, renew=self._renew, wait=True)
             if self._thread and self._wanted:
                 for position, note in self.engine.notes(self._wanted, self._thread).items():
@@ -112,13 +112,13 @@ class Prompt:
     async def aload(self) -> "Prompt":
         return await asyncio.to_thread(self.load) if self._waits else self.load()
 
-    def tools(self, limit: int, *, sent: bool = True) -> list[Any]:
+    def tools(self, limit: int, *, sent: bool = True) -> Shown:
         with _BOUNDARY:
             if self._thread and self.engine.guided(self.context):
-                tools, added = annotated(self.engine, self._tools, self._thread.guidelines, limit)
-                self.engine.note_described(added if sent else 0)
-                return tools
-        return self._tools
+                shown = annotated(self.engine, self._tools, self._thread.guidelines, limit)
+                self.engine.note_described(shown.added if sent else 0)
+                return shown
+        return as_shown(self._tools)
 
     def unstamped_messages(self) -> list[Any]:
         """For a graph whose replies we never see: the thread keeps each stamp, and the position that it holds from."""
@@ -128,7 +128,7 @@ class Prompt:
             sent = [(start, stamp) for start, stamp in json.loads(noted or "[]") if start < len(messages)]
             messages, stamp = replayable(
                 messages,
-                additions_in(self.tools(MAX_DESCRIPTION, sent=False)),
+                self.tools(MAX_DESCRIPTION, sent=False).digest,
                 lambda position: next((stamp for start, stamp in reversed(sent) if start <= position), None),
             )
             if thread and (not sent or sent[-1][1] != stamp):
@@ -151,14 +151,14 @@ def annotate_tools(
     checked_memory(memory)
     if not current_config():  # outside any run, no agent is kept waiting
         engine_for(memory, {}).try_flush(DEADLINE)
-    return Prompt(memory, tools).load().tools(max_description)
+    return Prompt(memory, tools).load().tools(max_description).tools
 
 
 async def aannotate_tools(
     tools: Iterable[T], memory: ToolMemory | None = None, *, max_description: int = MAX_DESCRIPTION
 ) -> list[T]:
     """`annotate_tools`, for async nodes."""
-    return (await Prompt(checked_memory(memory), tools).aload()).tools(max_description)
+    return (await Prompt(checked_memory(memory), tools).aload()).tools(max_description).tools
 
 
 def annotate_messages(

@@ -47,7 +47,7 @@ class ToolMemoryRetriever:
             return []
         memory = memory_for(self._memory, current_config())
         ranked = engine_of(memory).rank(query, map(spec_of, tools), self.k, wait=runtime is None)
-        found = Prompt(memory, [tools[position] for position, _ in ranked]).load().tools(self._limit)
+        found = Prompt(memory, [tools[position] for position, _ in ranked]).load().tools(self._limit).tools
         return [self._hit(tool, score) for tool, (_, score) in zip(found, ranked, strict=True)]
 
     async def aretrieve(self, query: str, tools: Sequence[BaseTool], runtime: Any = None) -> "list[SearchHit]":

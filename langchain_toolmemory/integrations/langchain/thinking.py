@@ -27,12 +27,14 @@ class Replay(NamedTuple):
 
 
 def replayable(
-    messages: Sequence[Any], additions: Sequence[str], stamp_at: Callable[[int], str | None] = lambda _: None
+    messages: Sequence[Any], additions: str, stamp_at: Callable[[int], str | None] = lambda _: None
 ) -> Replay:
-    """`additions` are ours to the tools. `stamp_at` answers by position, for replies that we could not stamp."""
-    digest, valid = xxhash.xxh3_64(" ".join(additions).encode()), list(messages)
+    """`additions` stands for ours to the tools. `stamp_at` answers by position, for replies that have no stamp."""
+    digest, valid = xxhash.xxh3_64(additions.encode()), list(messages)
     turn = next((at for at in reversed(range(len(messages))) if messages[at].type == "human"), 0)
     for position, message in enumerate(messages):
+        if type(message.content) is str and not (message.additional_kwargs or OPTIONS in message.response_metadata):
+            continue  # as most are
         if message.type == "human" and OPTIONS in message.response_metadata:
             digest.update(text_digest(text_of(message.content)))
         elif thinks(message) and (message.response_metadata.get(_STAMP) or stamp_at(position)) != digest.hexdigest():

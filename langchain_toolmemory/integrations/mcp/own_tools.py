@@ -8,8 +8,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from langchain_toolmemory.core.call import Status
 from langchain_toolmemory.core.caller import Exact, Identity, name_in, tenant_of
 from langchain_toolmemory.core.context import CallContext
-from langchain_toolmemory.errors import ErrorBoundary, InputError
-from langchain_toolmemory.facts.tools import as_json, fact_functions
+from langchain_toolmemory.errors import InputError
+from langchain_toolmemory.facts.tools import answer_of, fact_functions
 from langchain_toolmemory.integrations.mcp.transports import Json
 from langchain_toolmemory.memory import ToolMemory, engine_of
 from langchain_toolmemory.types import CallRecord
@@ -26,18 +26,15 @@ class OwnTool:
         }
 
     async def call(self, params: Json) -> Json:
-        text, failed = "Memory is unavailable just now.", True  # the store's own message names its address
-        with ErrorBoundary("a memory tool"):
-            try:
-                result = await asyncio.to_thread(self._adapter.validate_python, dict(params.get("arguments") or {}))
-                text, failed = as_json(result), False
-            except InputError as error:
-                text = str(error)
-            except ValidationError as error:
-                text = "Invalid arguments. " + " ".join(
-                    f"{'.'.join(map(str, one['loc']))}: {one['msg']}." for one in error.errors()
-                )
+        text, failed = await asyncio.to_thread(answer_of, lambda: self._run(dict(params.get("arguments") or {})))
         return {"result": {"content": [{"type": "text", "text": text}], "isError": failed}}
+
+    def _run(self, arguments: Json) -> object:
+        try:
+            return self._adapter.validate_python(arguments)
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}." for one in error.errors())
+            raise InputError(f"Invalid arguments. {' '.join(problems)}") from None
 
 
 def fact_tools(memory: ToolMemory, identity: Identity) -> list[OwnTool]:

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_toolmemory.core.tool_spec import ToolSchema
 from langchain_toolmemory.rules.base import CallView, Claim, Disclosure, Ground, RuleKind, ToolFacts, quoted, rewritten
 from langchain_toolmemory.rules.error_parsing import ParsedError
-from langchain_toolmemory.rules.traits import Traits, Value, Worked, hashed
+from langchain_toolmemory.rules.traits import Traits, Worked, hashed
 
 VALUE = "value:"
 
@@ -29,8 +29,8 @@ class Choices(RuleKind):
     personal = one_answer = True
     supersedes = ("text_form", "failing_word", "source")
 
-    def of_value(self, value: Value, call: CallView) -> Iterable[str]:
-        return (VALUE + hashed(value.text),) if value.text is not None and len(value.text) <= _LONGEST else ()
+    def of_text(self, text: str) -> Iterable[str]:
+        return (VALUE + hashed(text),) if len(text) <= _LONGEST else ()
 
     def stated(self, call: CallView, error: ParsedError, worked: Worked) -> Iterator[tuple[Claim, Ground]]:
         for value in (value for value in call.values if value.text is not None):

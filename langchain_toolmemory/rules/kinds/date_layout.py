@@ -1,5 +1,6 @@
 """A date or a time in the wrong layout."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -7,12 +8,13 @@ from langchain_toolmemory.core.tool_spec import ToolSchema
 from langchain_toolmemory.rules.base import CallView, Claim, Fix, Ground, RuleKind, ToolFacts, rewritten
 from langchain_toolmemory.rules.dates import fits, layout_of, notation, reads_one_way, rewritten_date, stated_layout
 from langchain_toolmemory.rules.error_parsing import ParsedError
-from langchain_toolmemory.rules.traits import MANY, Traits, Value, Worked
+from langchain_toolmemory.rules.traits import MANY, Traits, Worked
 
 DATE = "date:"
 
 _NONE = "-"
 _HABIT = 3
+_has_digit = re.compile(r"\d").search
 
 
 class DateLayout(RuleKind):
@@ -22,10 +24,8 @@ class DateLayout(RuleKind):
     supersedes = ("text_form", "failing_word", "source")
     several_at_once = one_answer = True
 
-    def of_value(self, value: Value, call: CallView) -> Iterable[str]:
-        if (text := value.text) is None:
-            return ()
-        return (DATE + ((len(text) < 50 and any(map(str.isdigit, text[:12])) and layout_of(text)) or _NONE),)
+    def of_text(self, text: str) -> Iterable[str]:
+        return (DATE + ((len(text) < 50 and _has_digit(text, 0, 12) and layout_of(text)) or _NONE),)
 
     def stated(self, call: CallView, error: ParsedError, worked: Worked) -> Iterator[tuple[Claim, Ground]]:
         if not (layout := stated_layout(error.text)):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from langchain_toolmemory.recording.thread_history import is_id
-from langchain_toolmemory.rules.base import CallView, Claim, Disclosure, Fix, RuleKind, ToolFacts, quoted
+from langchain_toolmemory.rules.base import Claim, Disclosure, Fix, RuleKind, ToolFacts, quoted
 from langchain_toolmemory.rules.traits import SEEN_ONLY, Traits, Value
 
 _WHOLE, _PART = f"{SEEN_ONLY}=", f"{SEEN_ONLY}~"
@@ -22,7 +22,7 @@ class FailingWord(RuleKind):
     prefixes = (SEEN_ONLY, "long:")
     personal = True
 
-    def of_value(self, value: Value, call: CallView) -> Iterable[str]:
+    def of_value(self, value: Value) -> Iterable[str]:
         if (text := value.text) is None or len(text) > _LONGEST_READ:
             return (_UNREAD,) if value.type == "string" else ()
         words = [_PART + word for word in set(_words(text.lower()))]

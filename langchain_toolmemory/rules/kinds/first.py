@@ -20,7 +20,7 @@ class First(RuleKind):
     explains = ("arguments", "other", "auth")
 
     def of_call(self, call: CallView) -> Iterable[tuple[str, str]]:
-        return () if call.after is None else [("", _IN_THREAD), *(("", _AFTER + name) for name in call.after)]
+        return () if call.after is None else [("", _IN_THREAD), *[("", _AFTER + name) for name in call.after]]
 
     def retried(self, fix: Fix, path: str) -> Iterator[Claim]:
         new = [other for other in fix.retry.between if not fix.before.has("", _AFTER + other)]

@@ -25,7 +25,7 @@ class Placeholder(RuleKind):
     supersedes = ("forbidden", "text_form", "date_layout", "source", "failing_word", "limit")
     several_at_once = True
 
-    def of_value(self, value: Value, call: CallView) -> Iterable[str]:
+    def of_value(self, value: Value) -> Iterable[str]:
         if value.text is not None and len(value.text) < 12 and (word := value.text.strip().lower()) in _FILLERS:
             return (_BLANK + ("word" if word else "empty"),)
         return (f"{_BLANK}empty",) if value.size == 0 and value.type == "array" else ()

@@ -1,9 +1,10 @@
 """A tool that must have been called on the same thing, as a file is read before it is edited."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from langchain_toolmemory.rules.base import CallView, Claim, Disclosure, Fix, RuleKind, ToolFacts
+from langchain_toolmemory.core.call import Mention
+from langchain_toolmemory.rules.base import Claim, Disclosure, Fix, RuleKind, ToolFacts
 from langchain_toolmemory.rules.kinds.first import is_fit_to_advise
 from langchain_toolmemory.rules.traits import Traits
 
@@ -16,10 +17,8 @@ class SameEntityFirst(RuleKind):
     prefixes = (_USED,)
     supersedes = ("first",)
 
-    def of_call(self, call: CallView) -> Iterator[tuple[str, str]]:
-        for path, mention in call.mentions.items():
-            yield path, _ANY
-            yield from ((path, _USED + name) for name in mention.used_by)
+    def of_mention(self, mention: Mention) -> Iterable[str]:
+        return [_ANY, *[_USED + name for name in mention.used_by]]
 
     def retried(self, fix: Fix, path: str) -> Iterator[Claim]:
         # Having read a file, a model often changes its edit too. The error then has to be about order.

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from langchain_toolmemory.core.call import NOWHERE, REQUEST
+from langchain_toolmemory.core.call import NOWHERE, REQUEST, Mention
 from langchain_toolmemory.recording.thread_history import is_id
-from langchain_toolmemory.rules.base import CallView, Claim, Fix, RuleKind, ToolFacts
+from langchain_toolmemory.rules.base import Claim, Fix, RuleKind, ToolFacts
 from langchain_toolmemory.rules.kinds.text_form import is_free_text
 from langchain_toolmemory.rules.traits import Traits
 
@@ -21,8 +21,8 @@ class Source(RuleKind):
     supersedes = ("failing_word",)
     several_at_once = True
 
-    def of_call(self, call: CallView) -> Iterable[tuple[str, str]]:
-        return [(path, _FROM + mention.source) for path, mention in call.mentions.items() if mention.source]
+    def of_mention(self, mention: Mention) -> Iterable[str]:
+        return (_FROM + mention.source,) if mention.source else ()
 
     def retried(self, fix: Fix, path: str) -> Iterator[Claim]:
         if (

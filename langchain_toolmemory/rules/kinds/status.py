@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from langchain_toolmemory.core.call import Mention
 from langchain_toolmemory.rules.base import CallView, Claim, Disclosure, Ground, RuleKind, ToolFacts, quoted
 from langchain_toolmemory.rules.error_parsing import ParsedError
 from langchain_toolmemory.rules.traits import Traits, Worked
@@ -18,8 +19,8 @@ class EntityStatus(RuleKind):
     prefixes = (_STATUS,)
     personal = True
 
-    def of_call(self, call: CallView) -> Iterable[tuple[str, str]]:
-        return [(path, _STATUS + mention.status) for path, mention in call.mentions.items() if mention.status]
+    def of_mention(self, mention: Mention) -> Iterable[str]:
+        return (_STATUS + mention.status,) if mention.status else ()
 
     def stated(self, call: CallView, error: ParsedError, worked: Worked) -> Iterator[tuple[Claim, Ground]]:
         for path, mention in call.mentions.items():

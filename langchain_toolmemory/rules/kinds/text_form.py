@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from langchain_toolmemory.core.tool_spec import leaf_name
-from langchain_toolmemory.rules.base import CallView, Claim, Fix, RuleKind, ToolFacts
+from langchain_toolmemory.rules.base import Claim, Fix, RuleKind, ToolFacts
 from langchain_toolmemory.rules.kinds.choices import VALUE
 from langchain_toolmemory.rules.kinds.date_layout import DATE
-from langchain_toolmemory.rules.traits import MANY, Traits, Value
+from langchain_toolmemory.rules.traits import MANY, Traits
 from langchain_toolmemory.search.terms import name_words
 
 FORM = "form:"
@@ -74,8 +74,8 @@ class TextForm(RuleKind):
     explains = ("arguments", "other", "empty")
     supersedes = ("failing_word",)
 
-    def of_value(self, value: Value, call: CallView) -> Iterable[str]:
-        return () if value.text is None else [FORM + form for form in _forms(value.text)]
+    def of_text(self, text: str) -> Iterable[str]:
+        return [FORM + form for form in _forms(text)]
 
     def retried(self, fix: Fix, path: str) -> Iterator[Claim]:
         before, after = fix.before.named(path, FORM), fix.after.traits.named(path, FORM)

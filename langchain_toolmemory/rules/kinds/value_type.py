@@ -54,7 +54,7 @@ class ValueType(RuleKind):
     supersedes = ("text_form", "date_layout", "failing_word", "source")
     several_at_once = one_answer = True
 
-    def of_value(self, value: Value, call: CallView) -> Iterable[str]:
+    def of_value(self, value: Value) -> Iterable[str]:
         return (TYPE + value.type,) if value.type else ()
 
     def stated(self, call: CallView, error: ParsedError, worked: Worked) -> Iterator[tuple[Claim, Ground]]:
