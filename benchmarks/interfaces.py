@@ -7,20 +7,26 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from itertools import count
+from functools import partial
+from itertools import count, product
 from statistics import median
 from typing import Any
 
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import StructuredTool
 
 from benchmarks.harness import ENGINES, Bench, Row, interleaved, repeat
 from benchmarks.prompting import guided_tools
+from benchmarks.proxy import started_proxy
 from benchmarks.store import fill
 from langchain_toolmemory.integrations.langchain.fact_tools import create_memory_tools
+from langchain_toolmemory.integrations.langchain.middleware import ToolMemoryMiddleware
 from langchain_toolmemory.integrations.langchain.nodes import create_summary_node
 from langchain_toolmemory.integrations.langchain.retriever import ToolMemoryRetriever
 from langchain_toolmemory.memory import ToolMemory
+from langchain_toolmemory.testing import ScriptedModel, call
 
 ANA: Any = {"configurable": {"user_id": "user 0", "thread_id": "t"}}
 WORDS = ["".join(random.Random(seed).choices("abcdefghilmnoprstu", k=7)) for seed in range(2000)]
@@ -40,11 +46,14 @@ def run(bench: Bench) -> Iterator[Row]:
             ("100 facts each and 1,000 callers; 1,000 and 10,000", _fact_tools),
             ("500 tools; 5,000", _retriever),
             ("100 tools; 1,000", _summary_node),
+            ("20 tools and tenants; 200 of each", _guidance),
+            ("", _middleware),
         ):
             with bench.memory(engine) as usual, bench.memory(engine) as tenfold:
                 for (name, small), (_, large) in zip(steps(bench, usual, 1), steps(bench, tenfold, 10), strict=True):
-                    yield Row(f"{engine}: {name}, {sizes}", f"{_timed(*small)}; {_timed(*large)}")
+                    yield Row(f"{engine}: {name}{sizes and f', {sizes}'}", f"{_timed(*small)}; {_timed(*large)}")
         yield from _commands(bench, engine)
+    yield from _proxy(bench)
 
 
 def _timed(runnable: Runnable[Any, Any], make: Callable[[], Any]) -> str:
@@ -116,6 +125,103 @@ def _summary_node(bench: Bench, memory: ToolMemory, scale: int) -> Iterator[tupl
     yield "the summary node with one tool due", (create_summary_node(memory, calls=5), lambda: after(5))
 
 
+def query(rng: random.Random, words: int) -> str:
+    return f"SELECT {', '.join(rng.choices(WORDS[:30], k=words))} FROM {rng.choice(WORDS[:5])}"
+
+
+def teach(memory: ToolMemory, size: int, origin: str = "") -> None:
+    """Gives each of that many tools a rule and examples, in a tenant of its own."""
+    rng = random.Random(0)
+    for number, turn in product(range(size), range(6)):
+        who: Any = {"tenant": f"t{number}", "caller": f"user {turn % 2}", "thread_id": str(turn), "origin": origin}
+        text = query(rng, 2)
+        for day, error in (("2027-05-23", "ValueError: bad day"), ("23.05.2027", None)):
+            args = {"query": text, "day": day}
+            memory.record(f"tool_{number}", args, error=error, output="1", request=sentence(rng), **who)
+    memory.flush()
+
+
+def _guidance(bench: Bench, memory: ToolMemory, scale: int) -> Iterator[tuple[str, Step]]:
+    teach(memory, 20 * scale)
+    who, guidelines, file = {"caller": "user 0", "tenant": "t1"}, memory.guidelines, bench.folder / f"{scale}.yaml"
+    for proposal in guidelines.proposals()[::20]:
+        guidelines.approve(proposal.id)
+    args = {"query": "SELECT a FROM b", "day": "2027-06-30"}
+    for owner, name, positional, named in (
+        (memory, "guideline", ["tool_1"], who),
+        (memory, "check", ["tool_1", args], who),
+        (memory, "repair", ["tool_1", args], who),
+        (memory, "stats", ["tool_1"], who),
+        (memory, "calls", [], {"failure_kind": "arguments", "tenant": "t1"}),
+        (guidelines, "proposals", [], {}),
+        (guidelines, "export", [file], {}),
+        (guidelines, "load", [file], {}),
+    ):
+        sync, later = (partial(getattr(owner, prefix + name), *positional, **named) for prefix in ("", "a"))
+        yield f"`{name}`", (_runnable(sync, later), dict)
+
+
+def _runnable(sync: Callable[[], Any], later: Callable[[], Any]) -> Runnable[Any, Any]:
+    async def awaited(_: object) -> Any:
+        return await later()
+
+    return RunnableLambda(lambda _: sync(), awaited)
+
+
+def _middleware(bench: Bench, memory: ToolMemory, scale: int) -> Iterator[tuple[str, Step]]:
+    """Each turn waits until it has been learned from."""
+    rng = random.Random(0)
+
+    def run_sql(query: str, ids: list[str]) -> str:
+        """Run SQL."""
+        return f"Error: no such column: {query.split()[1]}" if "DISTINCT" in query else json.dumps(ids)
+
+    def list_tables() -> str:
+        """List the tables."""
+        return ", ".join(WORDS[: 50 * scale])
+
+    def earlier(calls: int) -> Iterator[Any]:
+        for name in map(str, range(calls)):
+            yield AIMessage("", tool_calls=[{**call("run_sql", query=query(rng, 3), ids=[sentence(rng)]), "id": name}])
+            yield ToolMessage(sentence(rng) * 12, tool_call_id=name)
+
+    def failing() -> Any:
+        return call("run_sql", query=f"{query(rng, 20 * scale)} DISTINCT", ids=[])
+
+    for name, script, calls in (
+        ("a query of 20 columns; 200", lambda: [call("run_sql", query=query(rng, 20 * scale), ids=[])], 0),
+        ("500 ids in and out; 5,000", lambda: [call("run_sql", query="SELECT 1", ids=(WORDS * 3)[: 500 * scale])], 0),
+        ("a list of 50 tables and a hint; 500", lambda: [call("list_tables"), failing()], 0),
+        ("a hint after 20 calls; 200", lambda: [failing()], 20 * scale),
+    ):  # fmt: skip
+        model = ScriptedModel()
+        agent = create_agent(model, [run_sql, list_tables], middleware=[ToolMemoryMiddleware(memory, repair=True)])
+
+        def make(model: Any = model, script: Any = script, calls: int = calls) -> dict[str, Any]:
+            model.script = script()
+            return {"messages": ["Begin.", *earlier(calls), sentence(rng)]}
+
+        yield f"a turn with {name}", (agent | _runnable(memory.flush, memory.aflush), make)
+
+
+def _proxy(bench: Bench) -> Iterator[Row]:
+    found: dict[str, list[float]] = {}
+    for size in (100, 1000):
+        with ToolMemory(url := bench.url()) as memory:
+            teach(memory, size, "s")
+        ours = ["-m", "langchain_toolmemory.cli", "--url", url, "mcp", "--caller", "user 0", "--tenant", "t1"]
+        ask = started_proxy(bench, [*ours, "--repair", "--facts"], size)
+        for name, method, params in (
+            ("listing tools", "tools/list", {}),
+            ("a repaired call", "tools/call", {"name": "tool_1", "arguments": {"day": "2027-06-30"}}),
+            ("the `recall` tool", "tools/call", {"name": "recall", "arguments": {"query": "revenue"}}),
+        ):
+            taken = interleaved({name: partial(ask, method, **params)}, 15, time.perf_counter)
+            found.setdefault(name, []).append(1000 * taken[name])
+    for name, times in found.items():
+        yield Row(f"MCP: {name}, 100 tools; 1,000", "{:.3g} ms; {:.3g} ms".format(*times))
+
+
 def _commands(bench: Bench, engine: str) -> Iterator[Row]:
     urls, callers = [bench.url(engine), bench.url(engine)], count()
     for url, size in zip(urls, (10_000, 100_000), strict=True):
@@ -133,6 +239,7 @@ def _commands(bench: Bench, engine: str) -> Iterator[Row]:
         "stats": lambda url: command(url, "stats"),
         "log --search": lambda url: command(url, "log", "--search", "no such text"),
         "show": lambda url: command(url, "show", "tool_1"),
+        "review": lambda url: command(url, "review", "--json"),
         "alerts": lambda url: command(url, "alerts"),
         "advise": lambda url: command(url, "advise"),
         "report": lambda url: command(url, "report", bench.folder / "report.html"),

@@ -13,6 +13,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.checkpoint.memory import InMemorySaver
 
 from benchmarks.harness import ENGINES, Bench, Row, at_most, interleaved, repeat
 from benchmarks.recording import text_of_size
@@ -57,10 +58,10 @@ def guided_tools(memory: ToolMemory, size: int) -> list[BaseTool]:
     ]
 
 
-def agent_with(tools: list[BaseTool], *middleware: Any) -> Any:
+def agent_with(tools: list[BaseTool], *middleware: Any, checkpointed: bool = False) -> Any:
     model = ScriptedModel(script=[call("tool_0", query="revenue")])
     object.__setattr__(model, "seen", _Nowhere())
-    return create_agent(model, tools, middleware=middleware)
+    return create_agent(model, tools, middleware=middleware, checkpointer=InMemorySaver() if checkpointed else None)
 
 
 class _Nowhere(list[Any]):
@@ -120,18 +121,24 @@ def _turns_with_options(memory: ToolMemory, engine: str) -> Iterator[Row]:
     for number in range(100):
         memory.facts.remember(f"Wants revenue in region {number} by quarter.", caller="ana")
     options: dict[str, Any] = {"repair": True, "alternatives": [["tool_0", "tool_1", "tool_2"]], "facts": True}
-    agents = {"empty": agent_with(tools, PassThrough())}
-    agents |= {name: agent_with(tools, ToolMemoryMiddleware(memory, **{name: on})) for name, on in options.items()}
-    for name, history, times in (("a new thread", [], 40), ("2,000 messages", conversation(2000), 4)):
+    stacks = {"empty": PassThrough(), "no option": ToolMemoryMiddleware(memory)}
+    stacks |= {name: ToolMemoryMiddleware(memory, **{name: on}) for name, on in options.items()}
+    for name, history, times in (
+        ("a new thread", [], 40),
+        ("a new thread with a checkpointer", [], 40),
+        ("2,000 messages", conversation(2000), 4),
+    ):
+        agents = {who: agent_with(tools, one, checkpointed="checkpointer" in name) for who, one in stacks.items()}
 
         def step(agent: Any) -> None:
             agent.invoke(*turn(history, "long" if history else next(threads)))
 
         taken = interleaved(
-            {who: repeat(times, lambda _, one=one: step(one), memory.flush) for who, one in agents.items()}, rounds=15
+            {who: repeat(times, lambda _, one=one: step(one), memory.flush) for who, one in agents.items()}, rounds=9
         )
-        for option in options:
-            yield at_most(f"A turn with {option}, {name}, {engine}", taken[option] / taken["empty"], 1.25)
+        for option in list(stacks)[1:]:
+            target = 1.25 if option in options else 1.08
+            yield at_most(f"A turn with {option}, {name}, {engine}", taken[option] / taken["empty"], target)
 
 
 def _turns(memory: ToolMemory, engine: str) -> Iterator[Row]:

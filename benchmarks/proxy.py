@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 
 from benchmarks.harness import Bench, Row, at_most, interleaved, repeat
@@ -15,7 +15,9 @@ for line in sys.stdin:
     message = json.loads(line)
     size = message.get("params", {}).get("arguments", {}).get("size", 0)
     result = {"content": [{"type": "text", "text": ("Revenue rose. " * size)[:size]}], "serverInfo": {"name": "s"},
-              "tools": [{"name": "get", "inputSchema": {"type": "object"}}], "capabilities": {"tools": {}}}
+              "capabilities": {"tools": {}}}
+    if message["method"] == "tools/list":
+        result = {"tools": [{"name": f"tool_{n}", "inputSchema": {"type": "object"}} for n in range(int(sys.argv[1]))]}
     print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
 """
 IDLE_PROXY = """
@@ -34,33 +36,31 @@ anyio.run(main)
 """
 
 
-def run(bench: Bench) -> Iterator[Row]:
-    commands = {"idle": ["-c", IDLE_PROXY], "ours": ["-m", "langchain_toolmemory.cli", "--url", bench.url(), "mcp"]}
-    ids, proxies = count(), {}
+def started_proxy(bench: Bench, command: list[str], tools: int = 1) -> Callable[..., None]:
+    """Returns a function that sends it a request, and waits for the result."""
+    line, ids = [sys.executable, *command, "--", sys.executable, "-c", SERVER, str(tools)], count()
+    proxy = bench.enter_context(subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+    bench.callback(proxy.terminate)
 
-    def ask(name: str, method: str, /, **params: object) -> None:
-        proxy = proxies[name]
-        print(
-            json.dumps({"jsonrpc": "2.0", "id": next(ids), "method": method, "params": params}),
-            file=proxy.stdin,
-            flush=True,
-        )
+    def ask(method: str, /, **params: object) -> None:
+        request = {"jsonrpc": "2.0", "id": next(ids), "method": method, "params": params}
+        print(json.dumps(request), file=proxy.stdin, flush=True)
         assert '"result"' in proxy.stdout.readline()
 
-    for name, command in commands.items():
-        line = [sys.executable, *command, "--", sys.executable, "-c", SERVER]
-        proxies[name] = bench.enter_context(
-            subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        )
-        bench.callback(proxies[name].terminate)
-        ask(name, "initialize")
+    ask("initialize")
+    return ask
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    commands = {"idle": ["-c", IDLE_PROXY], "ours": ["-m", "langchain_toolmemory.cli", "--url", bench.url(), "mcp"]}
+    proxies = {name: started_proxy(bench, command) for name, command in commands.items()}
     for size, times in ((1000, 500), (1_000_000, 10)):
         taken = interleaved(
             {
                 name: repeat(
-                    times, lambda n, name=name: ask(name, "tools/call", name="get", arguments={"size": size, "n": n})
+                    times, lambda n, ask=ask: ask("tools/call", name="tool_0", arguments={"size": size, "n": n})
                 )
-                for name in proxies
+                for name, ask in proxies.items()
             },
             clock=time.perf_counter,
         )

@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
@@ -84,16 +86,30 @@ def run(bench: Bench) -> Iterator[Row]:
         tool_returning(text_of_size(1000)),
         (ToolMemoryCallbackHandler(memories["SQLite"]), memories["SQLite"].flush),
     )
+    setups = {"floor": (nothing, lambda: None), **peers, "handler, SQLite": ours}
     times = interleaved(
         {
             who: repeat(
                 4, lambda _, one=one: (tool.invoke({"query": "a"}, {"callbacks": [one]}), time.sleep(0.25)), flush
             )
-            for who, (one, flush) in {"floor": (nothing, lambda: None), **peers, "handler, SQLite": ours}.items()
+            for who, (one, flush) in (setups | {"a bare durable insert": (_Inserting(bench), lambda: None)}).items()
         }
     )
     added = {who: 1e6 * (taken - times["floor"]) / 4 for who, taken in times.items() if who != "floor"}
     yield _against_peers("1 KB, four calls a second", added, 1.0)
+
+
+class _Inserting(BaseCallbackHandler):
+    """The least that keeps a call within 0.2 s: one row, with no index, masking, learning or thread."""
+
+    run_inline = True
+
+    def __init__(self, bench: Bench) -> None:
+        self._db = bench.enter_context(closing(sqlite3.connect(bench.url(), isolation_level=None)))
+        self._db.executescript("PRAGMA journal_mode=WAL; CREATE TABLE calls (output)")
+
+    def on_tool_end(self, output: Any, **_: Any) -> None:
+        self._db.execute("INSERT INTO calls VALUES (?)", (output,))
 
 
 def _against_peers(name: str, added: dict[str, float], target: float = 0.25) -> Row:

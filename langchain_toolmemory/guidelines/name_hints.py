@@ -17,6 +17,8 @@ from langchain_toolmemory.search.terms import name_words
 _MISSING = re.compile(r"(?i)no such|not found|does ?n[o']t exist|unknown|invalid|unrecogni[sz]ed|not valid")
 _PARTS = frozenset({"column", "field"})
 _LONGEST_LIST = 400
+_FEW_TABLES = 16
+_ASK = "Do not answer yet: call the {} tool"
 
 
 def name_hints(
@@ -34,16 +36,20 @@ def name_hints(
     lookup = _lookup_for(nouns, [name for name in offered if name != tool.name])
     answered = {one.subject.lower(): one for one in listings if one.tool == lookup}
     # A missing column belongs to one of the known tables that the call names.
-    tables = words_in([one.names for one in listings if not one.subject]) & words_in(args)
-    subjects = (sorted(tables) if nouns & _PARTS else []) or [""]
+    tables = sorted(words_in([one.names for one in listings if not one.subject])) if nouns & _PARTS else []
+    subjects = sorted(words_in(args).intersection(tables)) or [""]
     examples = [line.text for line in own if line.kind == "example"]
-    near = _near(blamed, words_in([*examples, *(one.names for one in listings)]))
+    known = words_in([*examples, *(one.names for one in listings)])
+    near = _near(blamed, known)
 
     # Each look-up is asked for once: told to make it again, a small model loops. Told less firmly, it gives up.
-    unknown = [subject for subject in subjects if subject.lower() not in answered]
-    if lookup and unknown and (unknown[0] or not (near or answered)):
-        about = unknown[0] and f" for {unknown[0]}"
-        return [f"It may have another name. Do not answer yet: call the {lookup} tool{about}."]
+    unread = [subject for subject in subjects if subject.lower() not in answered]
+    if lookup and unread and (unread[0] or not (near or answered or blamed <= known)):
+        return [f"It may have another name. {_ASK.format(lookup)}{unread[0] and f' for {unread[0]}'}."]
+    # A model keeps to the table whose name sounds right, so it would never come to know the others.
+    unread = [table for table in tables if table.lower() not in answered]
+    if lookup and unread and len(tables) <= _FEW_TABLES and not blamed <= known:
+        return [f"It may be in another table. {_ASK.format(lookup)} for {unread[0]}."]
     found = [one for subject in subjects if (one := answered.get(subject.lower())) and one.names]
     if near or not found or sum(len(one.names) for one in found) > _LONGEST_LIST:
         return near

@@ -199,12 +199,14 @@ def describing(tools):
     return [*tools, StructuredTool.from_function(describe_table)]
 
 
-def test_a_hint_asks_once_for_the_columns_of_the_table_that_was_used_and_then_states_them(memory, describing):
+def test_hints_ask_once_for_each_tables_columns_and_then_state_them(memory, describing):
     guess, other = (call("read_query", query=f"SELECT {column} FROM Client") for column in ("region", "zone"))
-    script = [call("list_tables"), guess, other, call("describe_table", table="Client"), guess, other]
+    client, purchase = (call("describe_table", table=name) for name in ("Client", "Purchase"))
+    script = [call("list_tables"), guess, other, client, guess, purchase, other]
     hints = [one.content.partition("Hint: ")[2] for one in Agent(memory, describing).turn(*script)]
     assert hints[1].endswith("call the describe_table tool for Client.") and not hints[2]
-    assert hints[4].startswith("Client(FullName, HomeCountry).") and "describe_table" not in hints[4] + hints[5]
+    assert hints[4].startswith("It may be in another table.") and "tool for Purchase." in hints[4]
+    assert hints[6].startswith("Client(FullName, HomeCountry).")
 
 
 @pytest.mark.parametrize("name", ["truncate_tables", "alter_columns", "migrate_schema", "delete_table_list"])
