@@ -65,7 +65,10 @@ def _listing_of(step: Step) -> Listing:
 def _lookup_for(nouns: Collection[str], tools: Sequence[str]) -> str | None:
     wanted = {"describe", "schema", *_PARTS} if _PARTS.intersection(nouns) else set(nouns) - {"list"}
     fitting = [
-        name for name in tools if is_lookup(name) and wanted & {word.removesuffix("s") for word in name_words(name)}
+        name
+        for name in filter(is_lookup, tools)
+        if wanted & {word.removesuffix("s") for word in name_words(name)}
+        and name_words(name)[2:][-1:] != ["list"]  # in `shuffle_table_list`, the first word is the verb
     ]
     return min(fitting, key=lambda name: ("list" not in name, len(name)), default=None)
 

@@ -16,8 +16,8 @@ _WRITING = word_set(
     "install invite kill launch login logout make mark merge modify move navigate notify open patch pay place "
     "post press publish purchase push put refund register reject remove rename replace reply reschedule reserve "
     "reset restart restore revert revoke run save schedule send set share start stop store submit subscribe sync "
-    "toggle transfer "
-    "trigger type update upload upsert withdraw write"
+    "toggle transfer trigger type update upload upsert withdraw write alter destroy erase migrate prune purge truncate "
+    "wipe"
 )
 _READING = word_set(
     "calculate check compute convert count describe fetch find geocode get inspect list look lookup query read "

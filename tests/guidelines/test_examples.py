@@ -209,7 +209,7 @@ def test_hints_ask_once_for_each_tables_columns_and_then_state_them(memory, desc
     assert hints[6].startswith("Client(FullName, HomeCountry).")
 
 
-@pytest.mark.parametrize("name", ["truncate_tables", "alter_columns", "migrate_schema", "delete_table_list"])
+@pytest.mark.parametrize("name", ["truncate_tables", "alter_columns", "migrate_schema", "shuffle_table_list"])
 def test_a_hint_never_sends_a_model_to_a_tool_that_may_write(memory, tools, name):
     risky = StructuredTool.from_function(lambda: "Done.", name=name, description="Works on tables.")
     guesses = [call("read_query", query=query) for query in ("SELECT 1 FROM clients", "SELECT zone FROM Client")]
