@@ -1,9 +1,10 @@
 """Puts the cache between a tool's validated arguments and its code."""
 
-import functools
-from collections.abc import Mapping
-from functools import partial
-from typing import Any, Literal, Self
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial, update_wrapper
+from typing import Any, Literal, Self, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
@@ -92,23 +93,35 @@ class Caching:
 
 
 def with_cache(base: type[BaseTool]) -> type[BaseTool]:
-    # `wraps` keeps the signatures, which LangChain reads to inject the config and the run manager.
     class Cached(base):  # type: ignore[valid-type, misc]
-        @functools.wraps(base._run)
+        @_like(base._run)
         def _run(self, /, *args: Any, **kwargs: Any) -> Any:
             call = private_fields(self)["_caching"].begin(self, args, kwargs)
-            execute = functools.partial(base._run, self, *args, **kwargs)
+            execute = partial(base._run, self, *args, **kwargs)
             return call.run(execute) if call else execute()
 
         if base._arun is not BaseTool._arun:
 
-            @functools.wraps(base._arun)
+            @_like(base._arun)
             async def _arun(self, /, *args: Any, **kwargs: Any) -> Any:
                 call = private_fields(self)["_caching"].begin(self, args, kwargs)
-                execute = functools.partial(base._arun, self, *args, **kwargs)
+                execute = partial(base._arun, self, *args, **kwargs)
                 return await (call.arun(execute) if call else execute())
 
     return Cached
+
+
+def _like(method: Any) -> Callable[[Any], Any]:
+    """LangChain reads a method's signature and hints at every call, to inject the config. These come ready made."""
+
+    def decorate(wrapper: Any) -> Any:
+        update_wrapper(wrapper, method)
+        wrapper.__signature__ = inspect.signature(method)
+        with suppress(Exception):  # then LangChain cannot resolve them either
+            wrapper.__annotations__ = get_type_hints(method, include_extras=True)
+        return wrapper
+
+    return decorate
 
 
 def _readdress(tool_call_id: str | None, result: Any) -> None:
