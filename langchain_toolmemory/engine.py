@@ -5,7 +5,7 @@ They read this process's snapshot of what was learned, and wait for the database
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from langchain_toolmemory.cache.result_cache import ResultCache
@@ -136,11 +136,11 @@ class Engine:
         """Decides how the call ended, and queues its record."""
         self._writer.submit(self._recorder.finish(pending, output, error))
 
-    def hints(self, pending: PendingCall, args: Any, context: CallContext, real_tools: Sequence[str]) -> str:
+    def hints(self, pending: PendingCall, args: Any, context: CallContext, real_tools: Mapping[str, ToolSpec]) -> str:
         """What to add to the result of a finished call. Empty unless it failed and something is known."""
         if pending.status not in FAILURES or pending.guided is False or not pending.certain:
             return ""
-        told = nearest_tool(pending.tool.name, real_tools) if pending.error == UNKNOWN_TOOL else []
+        told = nearest_tool(pending.tool.name, list(real_tools)) if pending.error == UNKNOWN_TOOL else []
         if rules := self._rules(pending.tool, pending.definition, Audience.of(pending.identity.caller)):
             logged = self._recorder.logged_args(pending.tool.name, args)
             rules = broken_lines(rules, view_of(logged, pending.definition, pending.mentions, pending.after))

@@ -1,5 +1,6 @@
 """One tool call, as the log keeps it. Every text in it is already masked and bounded."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, get_args
@@ -17,6 +18,7 @@ TRANSIENT: tuple[FailureKind, ...] = ("outage", "timeout", "rate_limit")
 CHARACTERS_PER_TOKEN = 4
 REQUEST, NOWHERE = "<request>", "<nowhere>"
 
+_FINGERPRINT = re.compile(r"(?<=^mcp-)[0-9a-f]{8}$")  # each tool of an unnamed MCP server has its own
 _CONTENTS = ("args", "original_args", "output", "error", "request", "metadata", "summary", "evaluation", "names")
 
 
@@ -25,6 +27,11 @@ class ToolKey(NamedTuple):
 
     name: str
     origin: str = ""
+
+    @property
+    def source(self) -> tuple[str, str]:
+        """Equal for tools that may read the same data, as far as their origins and the prefixes of their names show."""
+        return _FINGERPRINT.sub("", self.origin), self.name.rpartition("__")[0]
 
     def __str__(self) -> str:
         return f"{self.name} ({self.origin})" if self.origin else self.name

@@ -6,7 +6,7 @@ A path is `name`, `name.field` inside an object, or `name[]` for the items of a 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
-from itertools import islice, repeat
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -210,9 +210,7 @@ def values_by_path(args: Any, definition: ToolSchema | None = None) -> list[tupl
 def _add_values(
     values: list[tuple[str, Any]], items: Iterable[Any], prefix: str, definition: ToolSchema | None, depth: int
 ) -> None:
-    for name, value in islice(items, MAX_PATHS):
-        if name is not _ITEM and not is_name(name):
-            continue
+    for name, value in [pair for pair in items if pair[0] is _ITEM or is_name(pair[0])][:MAX_PATHS]:
         values.append((path := prefix if name is _ITEM else prefix + name, value))
         if type(value) is str or depth == MAX_PATH_DEPTH:
             continue

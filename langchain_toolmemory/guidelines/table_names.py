@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from langchain_toolmemory.core.call import ToolKey
 from langchain_toolmemory.core.tool_spec import ToolSpec
 from langchain_toolmemory.guidelines.edition import Told, ToldLine, View
 
@@ -28,10 +29,10 @@ class Listing(NamedTuple):
         return f"{self.subject}({self.names})." if self.subject else f"`{self.tool}` has returned: {self.names}."
 
 
-def listings_in(view: View, origin: str) -> Iterator[Listing]:
+def listings_in(view: View, beside: ToolKey) -> Iterator[Listing]:
     for key, told in view.items():
-        for line in told.lines if key.origin == origin else ():
-            if line.kind == "names" and (listed := _LISTED(line.text)):
+        for line in told.lines:
+            if line.kind == "names" and key.source == beside.source and (listed := _LISTED(line.text)):
                 yield Listing(key.name, listed[1] or "", listed[2])
 
 
@@ -39,7 +40,7 @@ def told_about(tool: ToolSpec, view: View) -> Told | None:
     told = view.get(tool.key)
     if not runs_sql(tool):
         return told
-    listings = sorted(listings_in(view, tool.key.origin), key=lambda one: bool(one.subject))
+    listings = sorted(listings_in(view, tool.key), key=lambda one: bool(one.subject))
     lines = [ToldLine("names", one.text, "") for one in listings if _LISTS_TABLES(one.tool)]
     if not lines:
         return told

@@ -12,6 +12,8 @@ from langchain_toolmemory.redaction.untrusted import gives_order, is_address
 from langchain_toolmemory.search.terms import name_words
 
 MAX_NAMES = 60
+MORE = "and more"
+"""Ends a list that is not whole."""
 _LONGEST_READ = 50_000
 _LISTS, _GETS = frozenset({"list", "describe"}), frozenset({"get", "show", "read", "fetch", "inspect"})
 _PARTS = frozenset({"schema", "schemas", "tables", "columns", "fields"})
@@ -32,7 +34,12 @@ def is_lookup(tool: str) -> bool:
     # A noun alone is not enough: `truncate_tables` has one, and a hint may send a model to call a look-up.
     named = words & _PARTS and words <= _PARTS | _QUALIFIERS
     lists = named or words & _LISTS or (words & (_PARTS | _PLACES) and words & _GETS)
-    return bool(lists) and not _PEOPLE.search(own) and effect_of(tool, None, frozenset()) in ("reads", "unknown")
+    return (
+        bool(lists)
+        and not words & {"and", "or"}
+        and not _PEOPLE.search(own)
+        and effect_of(tool, None, frozenset()) in ("reads", "unknown")
+    )
 
 
 def listed_names(result: Any) -> list[str]:
@@ -44,13 +51,13 @@ def listed_names(result: Any) -> list[str]:
         result = lists[0] if len(lists) == 1 else None
     if not isinstance(result, list | tuple):
         return []
-    items = [_name_of(item) for item in result[: MAX_NAMES + 1]]
+    items = [_name_of(item) for item in result[:MAX_NAMES]]
     names = [
         item
         for item in items
         if isinstance(item, str) and _is_name(item) and not is_address(item) and not gives_order(item.replace("_", " "))
     ]
-    return list(dict.fromkeys(names)) if len(names) >= 0.8 * len(items) else []
+    return [*dict.fromkeys(names), *[MORE] * (len(names) < len(result))] if len(names) >= 0.8 * len(items) else []
 
 
 def _parsed(text: str) -> Any:

@@ -209,12 +209,64 @@ def test_hints_ask_once_for_each_tables_columns_and_then_state_them(memory, desc
     assert hints[6].startswith("Client(FullName, HomeCountry).")
 
 
-@pytest.mark.parametrize("name", ["truncate_tables", "alter_columns", "migrate_schema", "shuffle_table_list"])
+@pytest.mark.parametrize(
+    "name", ["truncate_tables", "alter_columns", "migrate_schema", "shuffle_table_list", "list_and_vacuum_tables"]
+)
 def test_a_hint_never_sends_a_model_to_a_tool_that_may_write(memory, tools, name):
     risky = StructuredTool.from_function(lambda: "Done.", name=name, description="Works on tables.")
     guesses = [call("read_query", query=query) for query in ("SELECT 1 FROM clients", "SELECT zone FROM Client")]
     failures = Agent(memory, [tools[0], risky]).turn(*guesses)
     assert [one.status for one in failures] == ["error"] * 2 and name not in str([one.content for one in failures])
+
+
+def fixed(name, result, *parameters, **options):
+    schema = {
+        "type": "object",
+        "properties": {one: {"type": "string"} for one in parameters},
+        "required": [*parameters],
+    }
+    return StructuredTool(name=name, description="A tool.", args_schema=schema, func=lambda **_: result, **options)
+
+
+def last_hint(memory, others, error, *before, name="run"):
+    failing = call(name, query='SELECT zone FROM "Order Details"')
+    results = Agent(memory, [fixed(name, f"Error: {error}", "query"), *others]).turn(*before, failing)
+    return results[-1].content.partition("Hint: ")[2]
+
+
+@pytest.mark.parametrize(
+    ("error", "other"),
+    [
+        ("item zone not found", fixed("list_item_for_sale", "Listed.", "item")),
+        ("item zone not found", fixed("list_items", "Listed.", metadata={"readOnlyHint": False})),
+        ("project zone not found", fixed("github__list_projects", "Apollo")),
+        ("project zone not found", fixed("list_projects", "Apollo", metadata={"toolmemory": {"origin": "github"}})),
+        ("invalid date zone for event", fixed("list_events", "Launch")),
+        ("no such column: zone", fixed("list_schemas", "main")),
+    ],
+)
+def test_a_hint_names_no_lookup_that_could_not_have_the_name(memory, error, other):
+    assert last_hint(memory, [other], error) == ""
+
+
+def test_a_hint_keeps_tables_names_whole_and_says_when_columns_are_left_out(memory):
+    columns = "Id, Name, City, Mail, sales_2024"
+    others = [fixed("list_tables", "Order Details"), fixed("list_projects", "Apollo")]
+    others.append(fixed("describe_table", columns, "table", "schema"))
+    looks = [call("list_tables"), call("list_projects"), call("describe_table", table="Order Details", schema="main")]
+    assert last_hint(memory, others, "no such column: zone", *looks[:2]).endswith("tool for Order Details.")
+    assert last_hint(memory, others, "no such column: zone", *looks) == "Order Details(Id, Name, City, Mail, and more)."
+
+
+def test_the_tools_of_an_mcp_server_with_no_name_share_their_lookups(memory):
+    def of_server(tool, fingerprint):
+        return tool.model_copy(update={"metadata": {"toolmemory": {"origin": f"mcp-{fingerprint}"}}})
+
+    run = fixed("run", "[]", "query").model_copy(update={"description": "Run SQL."})
+    agent = Agent(memory, [of_server(run, "0123abcd"), of_server(fixed("list_tables", "Client, Purchase"), "4567cdef")])
+    agent.turn(call("list_tables"), call("list_tables"))
+    memory.flush()
+    assert "Client, Purchase" in agent.shown()["run"]["description"]
 
 
 def test_a_hint_gives_the_correction_that_worked_last_time(memory, tools):

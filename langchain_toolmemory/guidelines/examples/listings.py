@@ -9,7 +9,7 @@ from langchain_toolmemory.core.tool_spec import is_name
 from langchain_toolmemory.guidelines.audience import witness_of
 from langchain_toolmemory.guidelines.examples.masking import GAP
 from langchain_toolmemory.guidelines.lines import Line, content_line
-from langchain_toolmemory.recording.listed_names import MAX_NAMES, listed_names
+from langchain_toolmemory.recording.listed_names import MORE, listed_names
 from langchain_toolmemory.redaction.scanner import MASK
 from langchain_toolmemory.rules.base import quoted
 
@@ -33,10 +33,9 @@ class Listings(Struct, omit_defaults=True):
     def add(self, call: Call) -> None:
         if call.names is None or (subject := subject_of(call)) is None:
             return
-        names, old = (
-            [name for name in call.names.splitlines() if MASK not in name and GAP not in name and "[" not in name],
-            self.by_subject.get(subject),
-        )
+        listed, old = call.names.splitlines(), self.by_subject.get(subject)
+        names = [name for name in listed if MASK not in name and GAP not in name and "[" not in name]
+        names += [MORE] * (0 < len(names) < len(listed) and MORE not in names)
         if old and old.names == names:
             old.times += 1
             return
@@ -56,9 +55,7 @@ class Listings(Struct, omit_defaults=True):
         # Once one list has come back the same, and none has changed, a first answer is trusted too.
         steady, room = not self.changed and any(one.times > 1 for one in self.by_subject.values()), _BUDGET
         for subject, one in self.by_subject.items():
-            names = ", ".join(
-                name if is_name(name) else quoted(name) for name in one.names[:MAX_NAMES]
-            ) + ", and more" * (len(one.names) > MAX_NAMES)
+            names = ", ".join(name if is_name(name) or name == MORE else quoted(name) for name in one.names)
             text = f"For {quoted(subject)} it has returned: {names}." if subject else f"It has returned: {names}."
             if (steady or one.times > 1) and len(text) < room:
                 room -= len(text)

@@ -123,13 +123,12 @@ class ToolMemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         with _BOUNDARY:
             if not isinstance(message := response.result[0] if response.result else None, AIMessage):
                 return response
+            response = _with_reply(response, message := stamped(message, stamp))
             if message.invalid_tool_calls:
                 _record_unparseable(message, request, prompt)
             if self._repair and message.tool_calls:
                 tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
-                message = with_repairs(prompt.engine, message, self._tools | tools, prompt.context)
-            if (message := stamped(message, stamp)) is not response.result[0]:
-                return replace(response, result=[message, *response.result[1:]])
+                return _with_reply(response, with_repairs(prompt.engine, message, self._tools | tools, prompt.context))
         return response
 
 
@@ -145,6 +144,10 @@ def tool_node_hooks(memory: ToolMemory | None = None, *, repair: bool = False) -
     """
     middleware = ToolMemoryMiddleware(memory, repair=repair)
     return {"wrap_tool_call": middleware.wrap_tool_call, "awrap_tool_call": middleware.awrap_tool_call}
+
+
+def _with_reply(response: ModelResponse[Any], reply: AIMessage) -> ModelResponse[Any]:
+    return response if reply is response.result[0] else replace(response, result=[reply, *response.result[1:]])
 
 
 def _record_unparseable(message: AIMessage, request: ModelRequest[Any], prompt: Prompt) -> None:

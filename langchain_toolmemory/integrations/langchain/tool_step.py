@@ -24,6 +24,7 @@ from langchain_toolmemory.integrations.langchain.config import identify
 from langchain_toolmemory.integrations.langchain.memory_lookup import attached, memory_for
 from langchain_toolmemory.integrations.langchain.messages import request_in, steps_in
 from langchain_toolmemory.integrations.langchain.repairs import repair_for, repair_of
+from langchain_toolmemory.integrations.langchain.tool_spec import spec_of
 from langchain_toolmemory.memory import engine_of
 from langchain_toolmemory.recording.failure_kinds import UNKNOWN_TOOL
 from langchain_toolmemory.recording.recorder import PendingCall
@@ -78,7 +79,7 @@ class ToolStep:
         request, pending, call = self._request, self._call.pending, self._request.tool_call
         if pending is None and request.tool is None and result.status == "error":
             pending = record_mistake(self._engine, call["name"], call, self._config, UNKNOWN_TOOL)
-        real = [tool.name for tool in request.runtime.tools] if pending and pending.failure_kind else []
+        real = {tool.name: spec_of(tool) for tool in request.runtime.tools} if pending and pending.failure_kind else {}
         hint = pending and self._engine.hints(pending, call["args"], self._call.context, real)
         notes = [hint] if hint else []
         notes += [repair_note(self._repair["instructions"])] if self._repair else []

@@ -71,7 +71,7 @@ class Guide:
                 return [self._described(definition, spec, thread.guidelines) for definition, spec in tools]
         return [definition for definition, _ in tools]
 
-    async def call(self, call: Call, real_tools: Callable[[], list[str]]) -> Json:
+    async def call(self, call: Call, real_tools: Callable[[], dict[str, ToolSpec]]) -> Json:
         if "task" in call.params:  # its result comes later, by other methods, and so may its write
             if (name := call.params["name"]) in self._engine.cache.writers:
                 self._engine.cache.expect_write(name, name)

@@ -156,7 +156,7 @@ class Router:
             call = Call(tool.spec, params, None, tool.owner.call)
         else:
             return await tool.owner.call(params)
-        return await self._guide.call(call, lambda: list(self._tools))
+        return await self._guide.call(call, lambda: {name: one.spec for name, one in self._tools.items()})
 
     async def _call_unlisted(self, params: Json) -> Json:
         if len(self._servers) == 1:
