@@ -107,6 +107,11 @@ def test_a_version_1_dump_loads_whole(memory, times):
     assert_whole(memory)
 
 
+def test_a_format_2_database_ends_up_like_a_new_one():
+    with ToolMemory(old := shutil.copy(ROOT / "tests" / "format_2" / "memory.db", ".")), ToolMemory("new.db"):
+        assert layout(str(old)) == layout("new.db")
+
+
 @pytest.mark.parametrize("source", ["memory.db", "dump.jsonl"])
 def test_format_2_opens_whole(open_memory, source):
     path = shutil.copy(ROOT / "tests" / "format_2" / source, ".")
