@@ -110,10 +110,7 @@ class Trial:
             expected = _gist(task, text_of(await self.tool(task).ainvoke(task.args)))
             results = [one for one in messages if isinstance(one, ToolMessage)]
             if "steps" in options:
-                answer = messages[-1].text.replace(",", "").lower()
-                stated = all(re.search(rf"(?<![\d.])(?:{part})(?!\d)", answer) for part in _answer(task, expected))
-                # An apology may repeat a word of the request that the answer has too.
-                verdict = "right" if stated and not all(map(_failed, results)) else "wrong"
+                verdict = "right" if _solved(task, expected, results, messages[-1].text) else "wrong"
             elif not results or _failed(results[0]):
                 verdict = "failed"
             else:
@@ -162,14 +159,12 @@ def _agrees(task: Task, expected: Any, found: Any) -> bool:
     return bool(found == expected)
 
 
-def _answer(task: Task, expected: Any) -> list[str]:
-    """Patterns of what a right answer must mention."""
-    if task.server == "sqlite":
-        return [re.escape(value.lower()) for value in expected[0]]
-    if task.tool == "convert_time":
-        hour = int(expected[:2])
-        return [f"0?(?:{hour}|{hour % 12 or 12}){expected[2:5]}"]
-    return list(dict.fromkeys(re.findall(r"(?<=add the )\w+|(?<=code )\d+|(?<=\] )\w+", expected.lower())))
+def _solved(task: Task, expected: Any, results: list[ToolMessage], answer: str) -> bool:
+    """The answer must state a query's one value. Other results are too long for that, so some call must get them."""
+    if task.server != "sqlite":
+        return any(_agrees(task, expected, _gist(task, one.text)) for one in results)
+    patterns = (rf"(?i)(?<![\d.]){re.escape(value)}(?!\d)" for value in expected[0])
+    return all(re.search(one, answer.replace(",", "")) for one in patterns) and not all(map(_failed, results))
 
 
 @asynccontextmanager
