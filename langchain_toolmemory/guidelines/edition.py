@@ -51,6 +51,8 @@ class Edition:
             for key, callers, tenants in self._restricted
             if audience.caller in callers or audience.tenant in tenants
         ]
+        if not (keys or own):
+            return self._common
         extra = tuple(
             (key, told)
             for key in dict.fromkeys([*keys, *own])

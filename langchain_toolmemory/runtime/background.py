@@ -99,8 +99,12 @@ class Periodic:
         self._unstarted = threading.Lock()
         self._stopped = threading.Event()
 
+    @property
+    def started(self) -> bool:
+        return self._unstarted.locked()
+
     def start(self) -> None:
-        if not self._unstarted.locked() and self._unstarted.acquire(blocking=False):
+        if self._unstarted.acquire(blocking=False):
             start_thread(f"toolmemory-{self._name}", _repeat, weakref.ref(self), self._stopped, *self._waits)
 
     def stop(self) -> None:
@@ -128,7 +132,7 @@ class Schedule:
         self._jobs.append(Periodic(name, interval, job, first=first))
 
     def start(self) -> None:
-        for job in self._jobs:
+        for job in () if self._jobs[-1].started else self._jobs:  # every model call asks
             job.start()
 
     def stop(self) -> None:

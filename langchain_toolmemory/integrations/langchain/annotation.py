@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from cachebox import LRUCache
 from langchain_core.tools import BaseTool
+from msgspec import Struct
 
 from langchain_toolmemory.engine import Engine
 from langchain_toolmemory.guidelines.edition import View
@@ -14,7 +15,7 @@ from langchain_toolmemory.integrations.langchain.tool_spec import metadata_with,
 _COPIES_KEPT = 32
 
 
-class Shown(NamedTuple):
+class Shown(Struct):
     """Tools as a model is shown them."""
 
     tools: list[Any]
@@ -44,7 +45,7 @@ def annotated(engine: Engine, tools: list[Any], edition: View, limit: int) -> Sh
         real: list[BaseTool] = [tool for tool in tools if isinstance(tool, BaseTool)]
         shown = [_annotated(engine, tool, edition, limit) if isinstance(tool, BaseTool) else tool for tool in tools]
         last = _prepared[key] = _Prepared(tools, edition, real, states_of(real), as_shown(shown))
-    return Shown(list(last.shown.tools), *last.shown[1:])
+    return Shown(list(last.shown.tools), last.shown.digest, last.shown.added)
 
 
 def as_shown(tools: list[Any]) -> Shown:

@@ -91,9 +91,8 @@ class Prompt:
             self.config = config = current_config()
             self.engine = engine = engine_for(memory, config)
             agent = (config.get("metadata") or {}).get("lc_agent_name")
-            self.context = CallContext(
-                identify(config, engine.naming), request_in(messages), agent, hosts_project(config)
-            )
+            project = hosts_project(config) if notes else None
+            self.context = CallContext(identify(config, engine.naming), request_in(messages), agent, project)
             engine.note_request(self.context)
             self._wanted = notes.request(messages, self._tools, self.context) if notes else None
             new = len(context_value(state, "messages") or ()) == 1 and has_checkpointer_of_its_own(config)
